@@ -4,6 +4,9 @@ modules:
 lint:
   use:
     - STANDARD
+  ignore:
+    # Its names are fixed by the packages that already use them.
+    - api/proto/sf/substreams/sink/sql/schema/v1/schema.proto
 breaking:
   use:
     - WIRE
