@@ -1,0 +1,19 @@
+// Package segment keeps a stream's encoded rows on disk until a database has them.
+//
+// A segment is one file: chunks of rows, and a header that says which step of
+// the stream they are. A [Spool] is a directory of segments, in the order in
+// which they were sealed. One goroutine fills it:
+//
+//	w, err := spool.Create()
+//	err = w.WriteChunk(table, rows, data)
+//	entry, err := w.Seal(header) // from here on it survives a power cut
+//
+// and another drains it:
+//
+//	entry, err := spool.Oldest(ctx)
+//	r, err := spool.Open(entry)
+//	stored, err := r.ReadChunk(r.Chunks()[0], buf) // [Unpack] gives data back
+//	err = spool.Remove(entry)
+//
+// A [Sizer] says when to seal. The bytes are specified in docs/segment-format.md.
+package segment

@@ -1,0 +1,54 @@
+package segment
+
+import (
+	"sync"
+	"time"
+)
+
+const (
+	firstTarget = 4 << 20
+	// Below minTarget the cost of a commit outweighs that of its rows.
+	minTarget = 256 << 10
+	// maxGrowth is how far one write's speed is trusted beyond its own size.
+	maxGrowth = 4
+)
+
+// Sizer steers the size of segments toward what the database writes in a
+// given time. It is safe for concurrent use.
+type Sizer struct {
+	duration time.Duration
+	maxSize  int64
+
+	mu     sync.Mutex
+	target int64
+}
+
+// NewSizer returns a sizer that aims at writes of the target duration, and never exceeds maxSize bytes.
+func NewSizer(target time.Duration, maxSize int64) *Sizer {
+	return &Sizer{duration: target, maxSize: maxSize, target: min(firstTarget, maxSize)}
+}
+
+// Target is the size at which to seal the open segment.
+func (s *Sizer) Target() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.target
+}
+
+// Observe records that the database wrote a segment of so many bytes in that time.
+func (s *Sizer) Observe(bytes int64, took time.Duration) {
+	if bytes <= 0 || took <= 0 {
+		return
+	}
+	ideal := int64(float64(bytes) * min(float64(s.duration)/float64(took), maxGrowth))
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// The fixed cost of a commit makes a small segment look slow, so it can
+	// show that the database is faster than was thought, but not slower.
+	if sealedEarly := bytes < s.target/4*3; sealedEarly && ideal < s.target {
+		return
+	}
+	// Going half way keeps one stalled write from undoing what was learnt.
+	s.target = min(max((s.target+ideal)/2, minTarget), s.maxSize)
+}
