@@ -1,0 +1,129 @@
+#!/usr/bin/env bash
+# Prints the path of a program that the build or the tests need, installing it into a cache first
+# if it is not there yet. The Makefile and package testdb both call it.
+#
+#   tool.sh NAME
+set -euo pipefail
+
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/weir
+# PostgreSQL and PgBouncer refuse to run as root, and nobody else can read root's home.
+((EUID == 0)) && server_cache=/var/cache/weir || server_cache=$cache
+
+die() {
+	echo "tool.sh: $*" >&2
+	exit 2
+}
+
+need() { command -v "$1" >/dev/null || die "installing $name takes $1, which is not on PATH"; }
+
+# provide DIR INSTALLER ARG... runs the installer in an empty DIR, unless it has finished there
+# before, and prints the program's path. Concurrent callers wait for the first.
+provide() {
+	local dir=$1
+	shift
+	if [[ ! -e $dir/.installed ]]; then
+		mkdir -p "${dir%/*}"
+		(
+			flock 9
+			[[ -e $dir/.installed ]] && exit
+			echo "installing $name into $dir"
+			rm -rf "$dir"
+			mkdir "$dir"
+			cd "$dir"
+			"$@"
+			touch .installed
+		) 9>"$dir.lock" >&2
+	fi
+	echo "$dir/bin/$name"
+}
+
+from_conda() {
+	need micromamba
+	local prefix=$PWD
+	cd ..
+	rmdir "$prefix"
+	micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$1"
+	cd "$prefix"
+}
+
+from_go() { GOBIN=$PWD/bin go install "$1"; }
+
+# Unpacks a Debian package and the libraries that this machine lacks, with package lists of its
+# own, so that it needs no privileges.
+from_debian() {
+	need apt-get
+	mkdir -p lists/partial archives/partial bin
+	local apt=(-o "Dir::State::Lists=$PWD/lists" -o "Dir::Cache=$PWD" -o "APT::Sandbox::User=$(id -un)")
+	local packages=("$name") library deb
+	apt-get "${apt[@]}" -qq update
+	for library in $(apt-cache "${apt[@]}" depends "$name" | sed -n 's/^ *Depends: \(lib.*\)/\1/p'); do
+		[[ $(dpkg-query -W -f '${db:Status-Status}' "$library" 2>/dev/null) == installed* ]] || packages+=("$library")
+	done
+	apt-get "${apt[@]}" -qq download "${packages[@]}"
+	for deb in *.deb; do dpkg -x "$deb" root; done
+	rm -rf lists archives ./*.deb ./*.bin
+	printf '#!/bin/sh\nLD_LIBRARY_PATH="%s" exec "%s" "$@"\n' \
+		"$PWD/root/usr/lib/$(uname -m)-linux-gnu" "$PWD/root/$1" >"bin/$name"
+	chmod +x "bin/$name"
+}
+
+# ClickHouse publishes its engine on npm as the library chdb (550 MB). A few lines of C make a
+# program of it.
+from_chdb() {
+	need npm
+	need cc
+	npm install --prefix . --ignore-scripts --no-audit --no-fund --no-package-lock "chdb@$1"
+	local libs=(node_modules/@chdb/lib-linux-*/libchdb.so)
+	[[ -f ${libs[0]} ]] || die "chdb $1 has no engine for this platform"
+	mkdir bin
+	cc -x c -o "bin/$name" - -L"${libs[0]%/*}" -lchdb -lutil -Wl,-rpath,"\$ORIGIN/../${libs[0]%/*}" <<-'C'
+		#include <pty.h>
+		#include <stdio.h>
+		#include <unistd.h>
+		void *chdb_query_cmdline(int argc, char **argv);
+		const char *chdb_result_error(void *result);
+		int main(int argc, char **argv) {
+			int keys, tty; /* Stdin is a terminal with "exit" typed ahead, for a failed start. */
+			if (openpty(&keys, &tty, 0, 0, 0) || write(keys, "exit\n", 5) < 0 || dup2(tty, 0))
+				return perror("chdb: terminal"), 1;
+			void *result = chdb_query_cmdline(argc, argv); /* Returns only on failure. */
+			const char *err = result ? chdb_result_error(result) : NULL;
+			fprintf(stderr, "chdb: %s\n", err ? err : "the engine stopped");
+			_exit(1);
+		}
+	C
+}
+
+# first_of PATH... prints the first that is a program.
+first_of() {
+	local path
+	for path; do
+		[[ -x $path ]] && realpath "$path" && return
+	done
+	return 1
+}
+
+conda_tool() { provide "$cache/$name-$1" from_conda "$name=$1"; }
+go_tool() { provide "$cache/$name-$2" from_go "$1@v$2"; }
+
+(($# == 1)) || die "usage: tool.sh NAME"
+name=$1
+umask 022
+case $name in
+buf) conda_tool 1.66.0 ;;
+golangci-lint) conda_tool 2.12.2 ;;
+grpcurl) conda_tool 1.9.3 ;;
+shellcheck) conda_tool 0.11.0 ;;
+protoc-gen-go) go_tool google.golang.org/protobuf/cmd/protoc-gen-go 1.36.12 ;;
+protoc-gen-go-grpc) go_tool google.golang.org/grpc/cmd/protoc-gen-go-grpc 1.6.2 ;;
+chdb) provide "$cache/chdb-3.4.0" from_chdb 3.4.0 ;;
+postgres)
+	found=$(first_of "$(command -v postgres)" /usr/lib/postgresql/*/bin/postgres /usr/pgsql-*/bin/postgres) || true
+	if [[ $found ]]; then echo "$found"; else provide "$server_cache/postgresql" from_conda postgresql; fi
+	;;
+pgbouncer)
+	found=$(first_of "$(command -v pgbouncer)" /usr/sbin/pgbouncer) || true
+	if [[ $found ]]; then echo "$found"; else provide "$server_cache/pgbouncer" from_debian usr/sbin/pgbouncer; fi
+	;;
+*) die "no recipe for $name" ;;
+esac
