@@ -1,0 +1,102 @@
+package loader
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
+	"github.com/weir-data/weir/pkg/schema"
+	"github.com/weir-data/weir/services/loader/ledger"
+)
+
+// Apply implements loaderv1.LoaderServiceServer.
+func (s *Server) Apply(stream loaderv1.LoaderService_ApplyServer) error {
+	ctx := stream.Context()
+	first, err := stream.Recv()
+	if err != nil {
+		return err
+	}
+	begin := first.GetBegin()
+	step, err := stepOf(begin)
+	if err != nil {
+		return err
+	}
+	name, writer, err := s.writerOf(ctx, begin.GetWriter())
+	if err != nil {
+		return err
+	}
+	layout, err := s.layoutFor(ctx, name, writer)
+	if err != nil {
+		return s.statusOf(name, err)
+	}
+
+	chunks := &Chunks{stream: stream, tables: len(layout.Tables), left: begin.GetChunks(), large: s.largeChunk}
+	record, took, err := s.apply(ctx, Segment{Schema: name, Layout: layout, Step: step, Chunks: chunks})
+	if err != nil {
+		return s.statusOf(name, err)
+	}
+	s.log.DebugContext(ctx, "applied a segment", "schema", name, "added", step.Added().String(), "undone", step.Undone().String(), "took", took)
+	if record.Finished() {
+		s.compact(ctx, name, writer)
+	}
+	return stream.SendAndClose(&loaderv1.ApplyResponse{Range: describeRange(record), Took: durationpb.New(took)})
+}
+
+func (s *Server) apply(ctx context.Context, segment Segment) (ledger.Range, time.Duration, error) {
+	release, err := s.admit(ctx, segment.Step.Live)
+	if err != nil {
+		return ledger.Range{}, 0, err
+	}
+	defer release()
+	defer segment.Chunks.release()
+	began := time.Now()
+	record, err := s.db.Apply(ctx, segment)
+	if err != nil {
+		// A driver reports a broken stream in its own words, which lose the cause.
+		return ledger.Range{}, 0, cmp.Or(segment.Chunks.failure(), err)
+	}
+	return record, time.Since(began), nil
+}
+
+// compact merges a range that has just finished with its neighbours. If that
+// fails, the next claim does it.
+func (s *Server) compact(ctx context.Context, name string, writer ledger.Writer) {
+	_, err := s.db.Update(ctx, name, func(l *ledger.Ledger) error {
+		l.Compact()
+		return writer.Check(l.Dataset)
+	})
+	if err != nil {
+		s.log.WarnContext(ctx, "could not merge finished ranges", "schema", name, "error", err)
+	}
+}
+
+// knownLayout saves a read of the ledger for each segment. It cannot go stale
+// unnoticed: whatever changes a layout also ends every writer's attempt.
+type knownLayout struct {
+	dataset ledger.Writer
+	layout  schema.Layout
+}
+
+func (s *Server) layoutFor(ctx context.Context, name string, writer ledger.Writer) (schema.Layout, error) {
+	writer.Owner = ""
+	cached, _ := s.layouts.Load(name)
+	if known, ok := cached.(*knownLayout); ok && known.dataset == writer {
+		return known.layout, nil
+	}
+	l, err := s.db.Read(ctx, name)
+	if errors.Is(err, ledger.ErrNoDataset) {
+		err = ledger.ErrStale
+	}
+	if err != nil {
+		return schema.Layout{}, err
+	}
+	if err := writer.Check(l.Dataset); err != nil {
+		return schema.Layout{}, err
+	}
+	s.layouts.Store(name, &knownLayout{dataset: writer, layout: l.Layout})
+	return l.Layout, nil
+}

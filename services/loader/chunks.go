@@ -1,0 +1,126 @@
+package loader
+
+import (
+	"errors"
+	"io"
+
+	"golang.org/x/sync/semaphore"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
+	"github.com/weir-data/weir/pkg/segment"
+)
+
+// largeChunk is the size above which a loader holds only one chunk at a time.
+const largeChunk = 16 << 20
+
+// Chunks reads a segment's rows off the wire, in the order of their tables.
+type Chunks struct {
+	stream loaderv1.LoaderService_ApplyServer
+	tables int
+	left   uint32
+
+	large      *semaphore.Weighted
+	holdsLarge bool
+
+	table            int
+	stored, unpacked []byte
+	err              error
+}
+
+// Next returns a chunk whose checksum holds, or io.EOF after the last one. The
+// chunk's Data is valid until the next call.
+func (c *Chunks) Next() (Chunk, error) {
+	if c.err != nil {
+		return Chunk{}, c.err
+	}
+	c.release()
+	var chunk Chunk
+	chunk, c.err = c.read()
+	return chunk, c.err
+}
+
+// failure is why the segment did not arrive whole, if it did not.
+func (c *Chunks) failure() error {
+	if errors.Is(c.err, io.EOF) {
+		return nil
+	}
+	return c.err
+}
+
+func (c *Chunks) read() (Chunk, error) {
+	if c.left == 0 {
+		return Chunk{}, io.EOF
+	}
+	c.left--
+	msg, err := c.receive()
+	if err != nil {
+		return Chunk{}, err
+	}
+	info := msg.GetChunk()
+	size := max(info.GetSize(), info.GetStoredSize())
+	switch table := int(info.GetTable()); {
+	case info == nil:
+		return Chunk{}, invalidf("expected a chunk's description")
+	case table < c.table || table >= c.tables:
+		return Chunk{}, invalidf("a chunk of table %d came after table %d, of %d tables", table, c.table, c.tables)
+	case size > segment.MaxChunkSize:
+		return Chunk{}, invalidf("a chunk of %d bytes is past the limit of %d", size, segment.MaxChunkSize)
+	case size > largeChunk:
+		if err := c.large.Acquire(c.stream.Context(), 1); err != nil {
+			return Chunk{}, err
+		}
+		c.holdsLarge = true
+	}
+	c.table = int(info.GetTable())
+
+	if err := c.readPieces(int(info.GetStoredSize())); err != nil {
+		return Chunk{}, err
+	}
+	data, err := segment.Unpack(info, c.stored, c.unpacked)
+	if err != nil {
+		return Chunk{}, status.Error(codes.DataLoss, err.Error())
+	}
+	if info.GetCompression() != 0 {
+		c.unpacked = data
+	}
+	return Chunk{Table: c.table, Rows: int(info.GetRows()), Data: data}, nil
+}
+
+func (c *Chunks) readPieces(size int) error {
+	c.stored = nil
+	for len(c.stored) < size {
+		msg, err := c.receive()
+		if err != nil {
+			return err
+		}
+		piece := msg.GetPiece()
+		switch {
+		case len(piece) == 0 || len(c.stored)+len(piece) > size:
+			return invalidf("the pieces of a chunk do not add up to its %d bytes", size)
+		case len(piece) == size:
+			c.stored = piece
+		case c.stored == nil:
+			c.stored = append(make([]byte, 0, size), piece...)
+		default:
+			c.stored = append(c.stored, piece...)
+		}
+	}
+	return nil
+}
+
+func (c *Chunks) receive() (*loaderv1.ApplyRequest, error) {
+	msg, err := c.stream.Recv()
+	if errors.Is(err, io.EOF) {
+		return nil, invalidf("the segment ended before its last chunk")
+	}
+	return msg, err
+}
+
+func (c *Chunks) release() {
+	if c.holdsLarge {
+		c.stored, c.unpacked, c.holdsLarge = nil, nil, false
+		c.large.Release(1)
+	}
+}

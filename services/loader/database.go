@@ -1,0 +1,55 @@
+package loader
+
+import (
+	"context"
+
+	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
+	"github.com/weir-data/weir/pkg/schema"
+	"github.com/weir-data/weir/services/loader/ledger"
+)
+
+// Database is what the loader needs of PostgreSQL or ClickHouse. Several
+// loaders use one database at once, and any of them may stall or die between
+// any two statements.
+//
+// An error that no retry can mend is a ledger.RefusalError. Writers retry all others.
+type Database interface {
+	Kind() loaderv1.Database
+
+	// DefaultSchema is the schema that the DSN names.
+	DefaultSchema() string
+
+	// Schemas lists the schemas that have a ledger.
+	Schemas(ctx context.Context) ([]string, error)
+
+	// Read returns a schema's ledger, or ledger.ErrNoDataset.
+	Read(ctx context.Context, schema string) (*ledger.Ledger, error)
+
+	// Update changes a schema's ledger under the dataset-wide lock, at a new
+	// epoch, and makes the tables agree as ledger.Change says. A schema with no
+	// dataset has the zero ledger, and is left alone if update fails. When Update
+	// returns, no write of an attempt that it ended can land, and the ranges that
+	// it handed out have no rows above their records. It may call update more than once.
+	Update(ctx context.Context, schema string, update func(*ledger.Ledger) error) (*ledger.Ledger, error)
+
+	// Apply asks the step's range whether it is Applied or may Advance, writes
+	// the rows or deletes those undone, and returns the new record. It records
+	// nothing unless Chunks reached io.EOF.
+	Apply(ctx context.Context, s Segment) (ledger.Range, error)
+}
+
+// Segment is one segment on its way into a database.
+type Segment struct {
+	Schema string
+	Layout schema.Layout
+	Step   ledger.Step
+	Chunks *Chunks
+}
+
+// Chunk is some whole rows of one table, encoded for the database.
+type Chunk struct {
+	// Table is an index into the layout's tables.
+	Table int
+	Rows  int
+	Data  []byte
+}

@@ -1,0 +1,140 @@
+package loader
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+
+	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
+	"github.com/weir-data/weir/pkg/schema"
+	"github.com/weir-data/weir/pkg/span"
+	"github.com/weir-data/weir/services/loader/ledger"
+)
+
+// Open implements loaderv1.LoaderServiceServer.
+func (s *Server) Open(ctx context.Context, req *loaderv1.OpenRequest) (*loaderv1.OpenResponse, error) {
+	name, err := s.schemaName(ctx, req.GetSchema())
+	if err != nil {
+		return nil, err
+	}
+	dataset, err := describedDataset(req)
+	if err != nil {
+		return nil, err
+	}
+	l, err := s.db.Update(ctx, name, func(l *ledger.Ledger) error {
+		if err := l.Open(dataset, req.GetAllowAdditions()); err != nil || req.GetOwner() == "" {
+			return err
+		}
+		return l.Resume(req.GetOwner(), span.FromProto(req.GetWanted()))
+	})
+	if err != nil {
+		return nil, s.statusOf(name, err)
+	}
+	return &loaderv1.OpenResponse{Dataset: s.describe(name, l)}, nil
+}
+
+// describedDataset derives the tables that req asks for. Extractors send
+// descriptors and never SQL, so every statement is the loader's own.
+func describedDataset(req *loaderv1.OpenRequest) (ledger.Dataset, error) {
+	module, output := req.GetModule(), req.GetOutput()
+	if module.GetName() == "" || module.GetHash() == "" {
+		return ledger.Dataset{}, invalidf("the module needs a name and a hash")
+	}
+	if err := errors.Join(checkBlocks(req.GetLowestBlock()), checkTexts(req.GetOwner(), module.GetName(), module.GetHash(), module.GetChain())); err != nil {
+		return ledger.Dataset{}, invalidf("%v", err)
+	}
+	root, err := schema.Resolve(output.GetFiles(), output.GetMessage())
+	if err != nil {
+		return ledger.Dataset{}, invalidf("%v", err)
+	}
+	encoding, err := schema.ParseBytesEncoding(output.GetBytesEncoding())
+	if err != nil {
+		return ledger.Dataset{}, invalidf("%v", err)
+	}
+	derived, err := schema.Derive(root, schema.Options{BytesEncoding: encoding})
+	if err != nil {
+		return ledger.Dataset{}, invalidf("%v", err)
+	}
+	return ledger.Dataset{
+		ID: rand.Text(),
+		Module: ledger.Module{
+			Package: module.GetPackage(), Name: module.GetName(), Hash: module.GetHash(),
+			Chain: module.GetChain(), Settings: module.GetSettings(),
+		},
+		Message: output.GetMessage(),
+		Layout:  derived.Layout,
+		Lowest:  req.LowestBlock,
+	}, nil
+}
+
+// Claim implements loaderv1.LoaderServiceServer.
+func (s *Server) Claim(ctx context.Context, req *loaderv1.ClaimRequest) (*loaderv1.ClaimResponse, error) {
+	if err := checkSpans(req.GetWanted()); err != nil {
+		return nil, err
+	}
+	dataset, err := s.updateAs(ctx, req.GetWriter(), func(l *ledger.Ledger) error {
+		return l.Claim(req.GetWriter().GetOwner(), span.FromProto(req.GetWanted()), req.GetFinalOnly())
+	})
+	return &loaderv1.ClaimResponse{Dataset: dataset}, err
+}
+
+// Repair implements loaderv1.LoaderServiceServer.
+func (s *Server) Repair(ctx context.Context, req *loaderv1.RepairRequest) (*loaderv1.RepairResponse, error) {
+	if err := checkSpans(req.GetBlocks()...); err != nil {
+		return nil, err
+	}
+	dataset, err := s.updateAs(ctx, req.GetWriter(), func(l *ledger.Ledger) error {
+		return l.Repair(req.GetWriter().GetOwner(), span.SetFromProto(req.GetBlocks()))
+	})
+	return &loaderv1.RepairResponse{Dataset: dataset}, err
+}
+
+// updateAs changes the ledger, if it is still the one that w opened.
+func (s *Server) updateAs(ctx context.Context, w *loaderv1.Writer, update func(*ledger.Ledger) error) (*loaderv1.Dataset, error) {
+	name, writer, err := s.writerOf(ctx, w)
+	if err != nil {
+		return nil, err
+	}
+	l, err := s.db.Update(ctx, name, func(l *ledger.Ledger) error {
+		if err := writer.Check(l.Dataset); err != nil {
+			return err
+		}
+		return update(l)
+	})
+	if err != nil {
+		return nil, s.statusOf(name, err)
+	}
+	return s.describe(name, l), nil
+}
+
+// Status implements loaderv1.LoaderServiceServer.
+func (s *Server) Status(ctx context.Context, req *loaderv1.StatusRequest) (*loaderv1.StatusResponse, error) {
+	names, err := s.schemasAskedFor(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	var resp loaderv1.StatusResponse
+	for _, name := range names {
+		l, err := s.db.Read(ctx, name)
+		if errors.Is(err, ledger.ErrNoDataset) && req.Schema == nil {
+			continue // Dropped since it was listed.
+		}
+		if err != nil {
+			return nil, s.statusOf(name, err)
+		}
+		resp.Datasets = append(resp.Datasets, s.describe(name, l))
+	}
+	return &resp, nil
+}
+
+func (s *Server) schemasAskedFor(ctx context.Context, req *loaderv1.StatusRequest) ([]string, error) {
+	if req.Schema != nil {
+		name, err := s.schemaName(ctx, req.GetSchema())
+		return []string{name}, err
+	}
+	names, err := s.db.Schemas(ctx)
+	if err != nil {
+		return nil, s.statusOf("", err)
+	}
+	return names, nil
+}

@@ -1,0 +1,47 @@
+package ledger
+
+import (
+	"slices"
+
+	"github.com/weir-data/weir/pkg/schema"
+	"github.com/weir-data/weir/pkg/span"
+)
+
+// Change is what a database must do to turn one ledger into another.
+type Change struct {
+	Before, After *Ledger
+	// Removed and Added are the range records that differ.
+	Removed, Added []Range
+	// Cleared is the blocks that are no longer held. Their rows must go.
+	Cleared span.Set
+	// Layout is the tables and columns to make: all of them for a new dataset.
+	Layout schema.Difference
+}
+
+// Plan runs update on a copy of l at the given epoch, and returns what changed.
+func (l *Ledger) Plan(epoch uint64, update func(*Ledger) error) (Change, error) {
+	after := l.Clone()
+	after.Epoch = epoch
+	if err := update(after); err != nil {
+		return Change{}, err
+	}
+	return Change{
+		Before:  l,
+		After:   after,
+		Removed: without(l.Ranges, after.Ranges),
+		Added:   without(after.Ranges, l.Ranges),
+		Cleared: l.Held().Minus(after.Held()),
+		Layout:  schema.Diff(l.Layout, after.Layout),
+	}, nil
+}
+
+// Seized returns the ranges that c takes from a writer. Each may still be moving:
+// the database stops its writer, reads the ledger again and plans again, until a
+// plan seizes only what is already stopped.
+func (c Change) Seized() []Range {
+	return slices.DeleteFunc(slices.Clone(c.Removed), Range.Finished)
+}
+
+func without(ranges, others []Range) []Range {
+	return slices.DeleteFunc(slices.Clone(ranges), func(r Range) bool { return slices.Contains(others, r) })
+}

@@ -1,0 +1,157 @@
+// Package ledger holds the rules that make loading exactly-once, for every
+// database. It does no I/O: a database reads a Ledger, lets one of these
+// methods change it, and makes the result true.
+//
+// A dataset's blocks are divided into disjoint ranges. Each has one writer and
+// one record of how far that writer has got, and a segment is applied only if
+// it follows the record.
+package ledger
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/weir-data/weir/pkg/schema"
+	"github.com/weir-data/weir/pkg/span"
+)
+
+// Format is the version of what the databases store of this package's types.
+const Format = 1
+
+// Ledger is all that Weir knows about one schema. The zero Ledger is a schema
+// with no dataset yet.
+type Ledger struct {
+	Dataset
+	// Epoch is raised by the database for each update, and becomes the attempt
+	// of the ranges that the update hands out.
+	Epoch uint64
+	// Ranges are disjoint and in ascending order.
+	Ranges []Range
+}
+
+// Dataset is the part of a ledger that applying a segment never changes.
+type Dataset struct {
+	ID     string `json:"id"`
+	Module Module `json:"module"`
+	// Message is the full name of the message that Layout was derived from.
+	Message string        `json:"message"`
+	Layout  schema.Layout `json:"layout"`
+	// Lowest is the lowest block that anyone has asked for.
+	Lowest    *uint64    `json:"lowest_block,omitempty"`
+	Takeovers []Takeover `json:"takeovers,omitempty"`
+}
+
+// Module says what fills a dataset.
+type Module struct {
+	Package  string            `json:"package"`
+	Name     string            `json:"name"`
+	Hash     string            `json:"hash"`
+	Chain    string            `json:"chain"`
+	Settings map[string]string `json:"settings,omitempty"`
+}
+
+// Range is a claim on some blocks, with its recovery record.
+type Range struct {
+	span.Span
+	Position
+	LastSegment string `json:"last_segment"`
+	Owner       string `json:"owner"`
+	Attempt     uint64 `json:"attempt"`
+	// Live says that the last segment came from the chain head.
+	Live bool `json:"live"`
+	// Repair marks a hole made by Ledger.Repair.
+	Repair bool `json:"repair"`
+}
+
+// Position is how far a range has got.
+type Position struct {
+	// Next is the lowest block of the range that is not held.
+	Next   uint64 `json:"next_block"`
+	Hash   string `json:"last_hash"`
+	Cursor string `json:"cursor"`
+	// ReversibleFrom is the lowest block that a reorg could still remove.
+	ReversibleFrom uint64 `json:"reversible_from"`
+}
+
+// startOf is the position of a range that begins at block.
+func startOf(block uint64) Position { return Position{Next: block, ReversibleFrom: block} }
+
+// Final reports whether no reorg can remove a block below p.
+func (p Position) Final() bool { return p.ReversibleFrom >= p.Next }
+
+// Finished reports whether the dataset holds all of r.
+func (r Range) Finished() bool { return r.Next >= r.Stop }
+
+// Held is the part of r that the dataset holds.
+func (r Range) Held() span.Span { return span.Span{Start: r.Start, Stop: r.Next} }
+
+// Pending is the part of r that is still to be loaded.
+func (r Range) Pending() span.Span { return span.Span{Start: r.Next, Stop: r.Stop} }
+
+// finished is a range that holds all of s and has no writer.
+func finished(s span.Span) Range { return Range{Span: s, Position: startOf(s.Stop)} }
+
+// Exists reports whether the schema has a dataset.
+func (l *Ledger) Exists() bool { return l.ID != "" }
+
+// Clone returns a ledger that can be changed without changing l.
+func (l *Ledger) Clone() *Ledger {
+	c := *l
+	c.Ranges = slices.Clone(l.Ranges)
+	c.Takeovers = slices.Clone(l.Takeovers)
+	return &c
+}
+
+// Held returns the blocks that the dataset holds.
+func (l *Ledger) Held() span.Set {
+	held := make([]span.Span, len(l.Ranges))
+	for i, r := range l.Ranges {
+		held[i] = r.Held()
+	}
+	return span.Union(held...)
+}
+
+// Gaps returns what is missing between the lowest block asked for and the highest held.
+func (l *Ledger) Gaps() span.Set {
+	held := l.Held()
+	if len(held) == 0 {
+		return nil
+	}
+	history := span.Span{Start: held[0].Start, Stop: held[len(held)-1].Stop}
+	if l.Lowest != nil {
+		history.Start = min(history.Start, *l.Lowest)
+	}
+	return span.Union(history).Minus(held)
+}
+
+// Tail returns the range that has no end, if there is one.
+func (l *Ledger) Tail() (Range, bool) {
+	if n := len(l.Ranges); n > 0 && l.Ranges[n-1].IsOpen() {
+		return l.Ranges[n-1], true
+	}
+	return Range{}, false
+}
+
+// RangeAt returns the range whose claim includes block.
+func (l *Ledger) RangeAt(block uint64) (Range, bool) {
+	i := slices.IndexFunc(l.Ranges, func(r Range) bool { return r.Contains(block) })
+	if i < 0 {
+		return Range{}, false
+	}
+	return l.Ranges[i], true
+}
+
+// Compact drops empty ranges and merges finished neighbours, so that the ledger stays small.
+func (l *Ledger) Compact() {
+	ranges := slices.DeleteFunc(l.Ranges, func(r Range) bool { return r.Empty() })
+	slices.SortFunc(ranges, func(a, b Range) int { return cmp.Compare(a.Start, b.Start) })
+	l.Ranges = nil
+	for _, r := range ranges {
+		last := len(l.Ranges) - 1
+		if last >= 0 && l.Ranges[last].Finished() && r.Finished() && l.Ranges[last].Stop == r.Start {
+			r.Start = l.Ranges[last].Start
+			l.Ranges = l.Ranges[:last]
+		}
+		l.Ranges = append(l.Ranges, r)
+	}
+}

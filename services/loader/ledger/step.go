@@ -1,0 +1,58 @@
+package ledger
+
+import (
+	"fmt"
+
+	"github.com/weir-data/weir/pkg/span"
+)
+
+// Step is a segment as the ledger sees it. Its range is the one whose claim
+// includes From.Next.
+type Step struct {
+	Owner    string
+	Attempt  uint64
+	Segment  string
+	From, To Position
+	Live     bool
+}
+
+// Added is the blocks that s covers. It is empty for an undo.
+func (s Step) Added() span.Span { return span.Span{Start: s.From.Next, Stop: s.To.Next} }
+
+// Undone is the blocks that s removes. It is empty unless s is an undo.
+func (s Step) Undone() span.Span { return span.Span{Start: s.To.Next, Stop: s.From.Next} }
+
+// Applied reports whether s is r's last step, sent again by a writer that never
+// heard the answer. It is confirmed, and nothing is written.
+func (r Range) Applied(s Step) bool { return r.LastSegment == s.Segment }
+
+// Advance returns the record after s, or the reason why s may not be applied.
+// The zero Range stands for blocks that nobody has claimed.
+func (r Range) Advance(s Step) (Range, error) {
+	switch {
+	case r.Finished() || r.Owner != s.Owner || r.Attempt != s.Attempt:
+		return r, fmt.Errorf("%w: attempt %d has no claim on block %d", ErrStale, s.Attempt, s.From.Next)
+	case !r.leadsTo(s.From):
+		return r, fmt.Errorf("%w: the segment starts at block %d after %q, but the record is at %d after %q",
+			ErrStale, s.From.Next, s.From.Hash, r.Next, r.Hash)
+	case s.To.Next > r.Stop:
+		return r, Refusef("blocks %s lie outside the claim on %s", s.Added(), r.Span)
+	case !r.IsOpen() && (!s.Undone().Empty() || !s.To.Final()):
+		return r, Refusef("blocks %s are a bounded range, which takes final blocks only", r.Span)
+	case s.To.Next < r.Start:
+		return r, Refusef("a reorg goes back to block %d, below the start of the tail at %d: "+
+			"delete the spool and run again (docs/guarantees.md)", s.To.Next, r.Start)
+	}
+	r.Position, r.LastSegment, r.Live = s.To, s.Segment, s.Live
+	r.ReversibleFrom = min(max(r.ReversibleFrom, r.Start), r.Next)
+	if r.Finished() {
+		r.Cursor, r.Owner, r.Attempt, r.Live, r.Repair = "", "", 0, false, false
+	}
+	return r, nil
+}
+
+// leadsTo reports whether a segment that starts at from follows p. A side with
+// no hash is the start of a stream, which can only meet final blocks.
+func (p Position) leadsTo(from Position) bool {
+	return p.Next == from.Next && (p.Hash == from.Hash || p.Hash == "" || from.Hash == "" && p.Final())
+}

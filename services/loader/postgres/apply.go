@@ -1,0 +1,84 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/weir-data/weir/services/loader"
+	"github.com/weir-data/weir/services/loader/ledger"
+)
+
+// Apply implements loader.Database.
+func (db *Database) Apply(ctx context.Context, s loader.Segment) (record ledger.Range, err error) {
+	err = db.transact(ctx, func(tx pgx.Tx) error {
+		r := records{tx, s.Schema}
+		if record, err = r.lockRangeAt(ctx, s.Step.From.Next); err != nil || record.Applied(s.Step) {
+			return err
+		}
+		if record, err = record.Advance(s.Step); err != nil {
+			return err
+		}
+		if undone := s.Step.Undone(); !undone.Empty() {
+			if err := deleteBlocks(ctx, tx, s.Schema, s.Layout, undone); err != nil {
+				return err
+			}
+		}
+		if err := db.writeRows(ctx, tx, s); err != nil {
+			return err
+		}
+		return r.putRange(ctx, record)
+	})
+	return record, err
+}
+
+// writeRows takes the tables as they come, which is in foreign-key order.
+func (db *Database) writeRows(ctx context.Context, tx pgx.Tx, s loader.Segment) error {
+	if s.Layout.Cyclic() {
+		if _, err := tx.Exec(ctx, `SET CONSTRAINTS ALL DEFERRED`); err != nil {
+			return err
+		}
+	}
+	chunk, err := s.Chunks.Next()
+	for err == nil {
+		rows := &tableRows{chunks: s.Chunks, table: chunk.Table, ahead: chunk}
+		if err := copyRows(ctx, tx.Conn().PgConn(), s.Schema, s.Layout.Tables[chunk.Table], rows); err != nil {
+			return err
+		}
+		chunk, err = rows.ahead, rows.err
+	}
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
+}
+
+// tableRows is the run of a segment's chunks that belong to one table.
+type tableRows struct {
+	chunks *loader.Chunks
+	table  int
+	// ahead is the chunk read last. After the run, it is the next table's first, unless err is set.
+	ahead loader.Chunk
+	err   error
+	begun bool
+	// count is the rows handed out so far.
+	count int64
+}
+
+// next returns the table's next chunk, or io.EOF.
+func (t *tableRows) next() (loader.Chunk, error) {
+	if t.begun && t.ahead.Table == t.table {
+		t.ahead, t.err = t.chunks.Next()
+	}
+	t.begun = true
+	if t.err != nil {
+		return loader.Chunk{}, t.err
+	}
+	if t.ahead.Table != t.table {
+		return loader.Chunk{}, io.EOF
+	}
+	t.count += int64(t.ahead.Rows)
+	return t.ahead, nil
+}
