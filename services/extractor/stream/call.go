@@ -1,0 +1,98 @@
+package stream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	pbrpc "github.com/streamingfast/substreams/pb/sf/substreams/rpc/v2"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+const blocksMethod = "/sf.substreams.rpc.v2.Stream/Blocks"
+
+var errStalled = errors.New("the stream stalled")
+
+// call is one Blocks request in flight.
+type call struct {
+	endpoint *endpoint
+	stream   grpc.ClientStream
+	// watchdog runs only while the call waits for the server, so that time
+	// spent on a full spool is never taken for a stall.
+	watchdog *time.Timer
+	// patience is how long the server may be silent.
+	patience time.Duration
+	failure  *pbrpc.Error
+}
+
+// call sends req, and ends the request when read returns.
+func (e *endpoint) call(ctx context.Context, req *pbrpc.Request, patience time.Duration, read func(*call) error) error {
+	return e.connect(ctx, func(ctx context.Context, conn *grpc.ClientConn) error {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		c := &call{endpoint: e, patience: patience, watchdog: time.AfterFunc(patience, cancel)}
+		err := c.send(ctx, conn, req)
+		if !c.watchdog.Stop() {
+			return c.stalled()
+		}
+		if err != nil {
+			return e.explain(err)
+		}
+		return read(c)
+	})
+}
+
+func (c *call) send(ctx context.Context, conn *grpc.ClientConn, req *pbrpc.Request) (err error) {
+	c.stream, err = conn.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true}, blocksMethod, grpc.ForceCodecV2(responseCodec{}))
+	if err != nil {
+		return err
+	}
+	// EOF is an early refusal, whose reason the first receive gives.
+	if err := c.stream.SendMsg(req); err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	return c.stream.CloseSend()
+}
+
+// receive returns the next message, or io.EOF at a clean end.
+func (c *call) receive() (response, error) {
+	var r response
+	c.watchdog.Reset(c.patience)
+	err := c.stream.RecvMsg(&r)
+	switch {
+	case !c.watchdog.Stop():
+		return r, c.stalled()
+	case err != nil && c.failure != nil:
+		return r, c.endpoint.explain(withFailure(err, c.failure))
+	case errors.Is(err, io.EOF):
+		return r, io.EOF
+	case err != nil:
+		return r, c.endpoint.explain(err)
+	case r.GetFatalError() != nil:
+		c.failure = r.GetFatalError()
+	}
+	return r, nil
+}
+
+func (c *call) stalled() error {
+	return transient(fmt.Errorf("%w: nothing came for %s", errStalled, c.patience))
+}
+
+// withFailure adds a module's last words to the status that ended its stream.
+func withFailure(end error, failure *pbrpc.Error) error {
+	const maxLogs = 10
+	text := fmt.Sprintf("module %q failed: %s", failure.GetModule(), failure.GetReason())
+	if logs := failure.GetLogs(); len(logs) > 0 {
+		text += "; its last logs: " + strings.Join(logs[max(0, len(logs)-maxLogs):], " | ")
+	}
+	if errors.Is(end, io.EOF) {
+		return status.Error(codes.InvalidArgument, text)
+	}
+	s := status.Convert(end)
+	return status.Errorf(s.Code(), "%s (%s)", text, s.Message())
+}

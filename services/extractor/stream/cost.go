@@ -1,0 +1,141 @@
+package stream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	pbrpc "github.com/streamingfast/substreams/pb/sf/substreams/rpc/v2"
+
+	"github.com/weir-data/weir/pkg/span"
+)
+
+// ErrOverLimit matches a request that costs more than Config.LimitProcessedBlocks.
+var ErrOverLimit = errors.New("over --limit-processed-blocks")
+
+// Progress is how far the provider is with the blocks that its cache lacked.
+// A block counts once for each stage of modules that must run on it.
+type Progress struct {
+	Done, Total uint64
+	// Stores is how many of the blocks still to do are for stores.
+	Stores uint64
+	// Jobs is how many workers the provider has on it.
+	Jobs int
+	// Handoff is where cached output ends. For a stream with no stop it is a little below the head.
+	Handoff uint64
+}
+
+// cost is the blocks that a provider must process for one request. A server
+// says in its session where its parallel work ends, and half a second later,
+// if it is not done by then, which parts of that work its cache holds.
+type cost struct {
+	linear   uint64 // above the handoff, which no cache can spare
+	parallel uint64 // below it, and not in the cache when first reported
+	reported bool
+}
+
+// estimate states the most that the request can cost, from the session alone.
+func (a *attempt) estimate(ctx context.Context) error {
+	handoff, end := a.session.GetLinearHandoffBlock(), a.rest.Stop
+	if end == span.Open {
+		end = handoff // to follow the head has no total
+		if a.config.DevelopmentMode && a.config.LimitProcessedBlocks > 0 {
+			t, err := a.tip(ctx) // in this mode all of history lies above the handoff
+			if err != nil {
+				return err
+			}
+			end = t.head
+		}
+	}
+	a.cost.linear = span.Span{Start: handoff, Stop: end}.Len()
+	if !a.estimated {
+		a.estimated = true
+		stores, _ := a.storeBlocks(func(string) bool { return true })
+		a.log.Info("the provider must process at most these blocks, less what it has cached",
+			"for_stores", stores.Len(), "for_output", a.outputBlocks().Len()+a.cost.linear,
+			"start", a.session.GetResolvedStartBlock(), "trace_id", a.session.GetTraceId())
+	}
+	a.report(Progress{})
+	return a.checkLimit(0)
+}
+
+func (a *attempt) progress(p *pbrpc.ModulesProgress) error {
+	if a.session == nil || len(p.GetStages()) == 0 {
+		return nil
+	}
+	var stores, output uint64
+	for _, stage := range p.GetStages() {
+		if slices.Contains(stage.GetModules(), a.config.OutputModule) {
+			output += span.Union(a.outputBlocks()).Minus(completed(stage)).Len()
+		} else {
+			stores += a.storeBlocksLeft(stage)
+		}
+	}
+	left := stores + output
+	if !a.cost.reported {
+		a.cost.reported, a.cost.parallel = true, left
+		a.log.Info("the provider must process these blocks, which its cache lacks", "for_stores", stores, "for_output", output+a.cost.linear)
+		if err := a.checkLimit(stores); err != nil {
+			return err
+		}
+	}
+
+	done := a.cost.parallel - min(left, a.cost.parallel)
+	a.advanced = a.advanced || done > 0
+	for _, job := range p.GetRunningJobs() {
+		done += job.GetProcessedBlocks()
+	}
+	a.report(Progress{Done: min(done, a.cost.parallel), Total: a.cost.parallel, Stores: stores, Jobs: len(p.GetRunningJobs())})
+	return nil
+}
+
+func (a *attempt) report(p Progress) {
+	if a.config.OnProgress != nil {
+		p.Handoff = a.session.GetLinearHandoffBlock()
+		a.config.OnProgress(p)
+	}
+}
+
+func (a *attempt) checkLimit(stores uint64) error {
+	total, limit := a.cost.linear+a.cost.parallel, a.config.LimitProcessedBlocks
+	if limit == 0 || total <= limit {
+		return nil
+	}
+	return fmt.Errorf("the provider must process %d blocks, %d of them for stores, which is %w %d: raise the limit, or ask for less",
+		total, stores, ErrOverLimit, limit)
+}
+
+// outputBlocks is where the output module runs in parallel.
+func (a *attempt) outputBlocks() span.Span {
+	return span.Span{Start: a.session.GetResolvedStartBlock(), Stop: min(a.session.GetLinearHandoffBlock(), a.rest.Stop)}
+}
+
+// storeBlocks returns where any of the chosen stores runs in parallel, and the last of their initial blocks.
+func (a *attempt) storeBlocks(chosen func(name string) bool) (blocks span.Span, lastInitial uint64) {
+	blocks = span.Span{Start: span.Open, Stop: a.session.GetLinearHandoffBlock()}
+	for _, m := range a.config.Modules.GetModules() {
+		if m.GetKindStore() != nil && chosen(m.GetName()) {
+			blocks.Start, lastInitial = min(blocks.Start, m.GetInitialBlock()), max(lastInitial, m.GetInitialBlock())
+		}
+	}
+	return blocks, lastInitial
+}
+
+func (a *attempt) storeBlocksLeft(stage *pbrpc.Stage) uint64 {
+	blocks, lastInitial := a.storeBlocks(func(name string) bool { return slices.Contains(stage.GetModules(), name) })
+	done := completed(stage)
+	// A server cuts a stage's ranges at the initial block of one of its stores, not always the lowest.
+	if len(done) > 0 && done[0].Start <= lastInitial {
+		blocks.Start = max(blocks.Start, done[0].Start)
+	}
+	return span.Union(blocks).Minus(done).Len()
+}
+
+func completed(stage *pbrpc.Stage) span.Set {
+	var spans []span.Span
+	for _, r := range stage.GetCompletedRanges() {
+		spans = append(spans, span.Span{Start: r.GetStartBlock(), Stop: r.GetEndBlock()})
+	}
+	return span.Union(spans...)
+}

@@ -1,0 +1,82 @@
+package stream
+
+import (
+	"bytes"
+	"errors"
+
+	pbrpc "github.com/streamingfast/substreams/pb/sf/substreams/rpc/v2"
+	"google.golang.org/grpc/mem"
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+)
+
+// payloadPath is Response.block_scoped_data.output.map_output.value.
+var payloadPath = []protowire.Number{3, 1, 2, 2}
+
+// response is a server's message, with the module's output held apart.
+type response struct {
+	*pbrpc.Response
+	payload []byte
+}
+
+// responseCodec copies a module's output once, out of the transport's buffers.
+// The standard codec copies it twice: to join the frames, and to unmarshal.
+type responseCodec struct{}
+
+func (responseCodec) Name() string { return "proto" }
+
+func (responseCodec) Marshal(v any) (mem.BufferSlice, error) {
+	m, ok := v.(proto.Message)
+	if !ok {
+		return nil, errors.ErrUnsupported
+	}
+	b, err := proto.Marshal(m)
+	return mem.BufferSlice{mem.SliceBuffer(b)}, err
+}
+
+func (responseCodec) Unmarshal(data mem.BufferSlice, v any) error {
+	r, ok := v.(*response)
+	if !ok {
+		return errors.ErrUnsupported
+	}
+	frames := make([][]byte, len(data))
+	for i, frame := range data {
+		frames[i] = frame.ReadOnlyData()
+	}
+	return r.unmarshal(bytes.Join(frames, nil)) // unlike make, Join does not clear the memory first
+}
+
+// unmarshal takes b for its own.
+func (r *response) unmarshal(b []byte) error {
+	r.Response, r.payload = new(pbrpc.Response), takeField(b, payloadPath)
+	return proto.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(b, r.Response)
+}
+
+// spareField is in no message at the end of payloadPath, and its tag is one byte long.
+const spareField = 15
+
+// takeField returns the bytes field at path, and renumbers it in b so that
+// Unmarshal passes over it. What is malformed is left for Unmarshal to refuse.
+func takeField(b []byte, path []protowire.Number) (value []byte) {
+	for len(b) > 0 {
+		number, kind, tagSize := protowire.ConsumeTag(b)
+		if tagSize < 0 {
+			break
+		}
+		size := protowire.ConsumeFieldValue(number, kind, b[tagSize:])
+		if size < 0 {
+			break
+		}
+		if number == path[0] && kind == protowire.BytesType {
+			inner, _ := protowire.ConsumeBytes(b[tagSize:])
+			if len(path) == 1 {
+				value = inner
+				b[0] = b[0]&0x80 | byte(protowire.EncodeTag(spareField, kind))
+			} else if found := takeField(inner, path[1:]); found != nil {
+				value = found
+			}
+		}
+		b = b[tagSize+size:]
+	}
+	return value
+}
