@@ -1,0 +1,134 @@
+package poolstate
+
+import (
+	"bytes"
+	"encoding/hex"
+)
+
+// The Firehose call types that run one contract's code on another's storage.
+const (
+	callCode     = 2
+	callDelegate = 3
+)
+
+// balanceOfSelector starts the input of a call to balanceOf(address).
+var balanceOfSelector = []byte{0x70, 0xa0, 0x82, 0x31}
+
+// call is one frame of a transaction. One value is scanned into again and again.
+type call struct {
+	kind       uint64
+	address    Address
+	input      []byte
+	returned   []byte
+	reverted   bool
+	endOrdinal uint64
+
+	encodedWrites    [][]byte
+	encodedPreimages [][]byte
+	preimages        map[word][]byte // see decodePreimages
+}
+
+// write is one change to a storage slot.
+type write struct {
+	address       Address
+	key           word
+	before, after word
+	ordinal       uint64
+}
+
+func (c *call) scan(encoded []byte) error {
+	*c = call{encodedWrites: c.encodedWrites[:0], encodedPreimages: c.encodedPreimages[:0]}
+	f := fields{rest: encoded}
+	for f.next() {
+		switch f.tag {
+		case 4<<3 | varint:
+			c.kind = f.number
+		case 6<<3 | delimited:
+			f.padInto(c.address[:])
+		case 13<<3 | delimited:
+			c.returned = f.bytes
+		case 14<<3 | delimited:
+			c.input = f.bytes
+		case 20<<3 | delimited:
+			c.encodedPreimages = append(c.encodedPreimages, f.bytes)
+		case 21<<3 | delimited:
+			c.encodedWrites = append(c.encodedWrites, f.bytes)
+		case 30<<3 | varint:
+			c.reverted = f.number != 0
+		case 32<<3 | varint:
+			c.endOrdinal = f.number
+		}
+	}
+	return f.err
+}
+
+func scanWrite(encoded []byte) (w write, err error) {
+	f := fields{rest: encoded}
+	for f.next() {
+		switch f.tag {
+		case 1<<3 | delimited:
+			f.padInto(w.address[:])
+		case 2<<3 | delimited:
+			f.padInto(w.key[:])
+		case 3<<3 | delimited:
+			f.padInto(w.before[:])
+		case 4<<3 | delimited:
+			f.padInto(w.after[:])
+		case 5<<3 | varint:
+			w.ordinal = f.number
+		}
+	}
+	return w, f.err
+}
+
+// decodePreimages fills c.preimages, once, with what the call hashed, still in
+// hex. Only a call that writes to a pool's token or to the PoolManager needs it.
+func (c *call) decodePreimages() error {
+	if c.preimages != nil {
+		return nil
+	}
+	c.preimages = make(map[word][]byte, len(c.encodedPreimages))
+	for _, entry := range c.encodedPreimages {
+		var key, value []byte
+		f := fields{rest: entry}
+		for f.next() {
+			switch f.tag {
+			case 1<<3 | delimited:
+				key = f.bytes
+			case 2<<3 | delimited:
+				value = f.bytes
+			}
+		}
+		if f.err != nil {
+			return f.err
+		}
+		if hash, ok := hexWord(key); ok {
+			c.preimages[hash] = value
+		}
+	}
+	return nil
+}
+
+// balanceOf returns whom the call asked its token about and the answer, if it is such a call.
+func (c *call) balanceOf() (holder PoolID, balance word, ok bool) {
+	argument, ok := bytes.CutPrefix(c.input, balanceOfSelector)
+	if !ok || len(argument) != len(holder) || len(c.returned) < len(balance) || c.kind == callCode || c.kind == callDelegate {
+		return PoolID{}, word{}, false
+	}
+	return PoolID(argument), word(c.returned), true
+}
+
+func hexWord(text []byte) (w word, ok bool) {
+	if len(text) != 2*len(w) {
+		return w, false
+	}
+	_, err := hex.Decode(w[:], text)
+	return w, err == nil
+}
+
+// hexWordPair decodes the preimage of a mapping's slot: a key and a base slot, in either order.
+func hexWordPair(text []byte) (first, second word, ok bool) {
+	first, firstOK := hexWord(text[:len(text)/2])
+	second, secondOK := hexWord(text[len(text)/2:])
+	return first, second, firstOK && secondOK
+}

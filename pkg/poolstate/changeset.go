@@ -1,0 +1,153 @@
+package poolstate
+
+import (
+	"bytes"
+	"math/big"
+	"slices"
+	"strings"
+
+	pb "github.com/weir-data/weir/api/proto/weir/poolstate/v1"
+)
+
+// changeset gathers what one block did to each pool.
+type changeset struct {
+	pools   registry
+	changes map[PoolID]*change
+	// tokens is those that a Transfer moved into or out of a pool.
+	tokens map[Address]*token
+}
+
+// change is what the block did to one pool.
+type change struct {
+	Pool
+	// row collects the columns that need no further work.
+	row    *pb.PoolChangeset
+	lastTx *transaction
+
+	// fromEvents is the state that the events imply. Only a base block uses it.
+	fromEvents state
+	// writes is the last write to each of the protocol's state slots.
+	writes [2]*write
+
+	sides       [2]side
+	swappers    []Address
+	supplyDelta *big.Int
+}
+
+// side is a change's part for token0, or for token1.
+type side struct {
+	volumeIn, volumeOut, fees big.Int
+	buyers                    []Address
+	holding                   *holding
+}
+
+// collectChanges returns a row for each pool that b touches, sorted by pool.
+func collectChanges(chain *Chain, b *block, pools registry, events []event) ([]*pb.PoolChangeset, error) {
+	set := changeset{pools: pools, changes: map[PoolID]*change{}, tokens: map[Address]*token{}}
+	for i := range events {
+		set.addEvent(&events[i])
+	}
+	for i := range b.logs {
+		set.addTransfer(&b.logs[i])
+	}
+	if !b.Base {
+		if err := set.readStorage(chain.PoolManager.Address, b.calls); err != nil {
+			return nil, err
+		}
+		for _, t := range set.tokens {
+			t.findBalances()
+		}
+	}
+
+	rows := make([]*pb.PoolChangeset, 0, len(set.changes))
+	for _, c := range set.changes {
+		rows = append(rows, c.finish(b.Base))
+	}
+	slices.SortFunc(rows, func(a, b *pb.PoolChangeset) int { return strings.Compare(a.GetPool(), b.GetPool()) })
+	return rows, nil
+}
+
+func (set *changeset) touch(pool Pool) *change {
+	c := set.changes[pool.ID]
+	if c == nil {
+		c = &change{Pool: pool, row: &pb.PoolChangeset{}}
+		set.changes[pool.ID] = c
+	}
+	return c
+}
+
+func (set *changeset) addEvent(e *event) {
+	// The PoolManager also emits for pools that a partial list leaves out.
+	pool, ok := set.pools.Lookup(e.pool)
+	if !ok || pool.Protocol != e.key.protocol {
+		return
+	}
+	c := set.touch(pool)
+	if c.lastTx != e.tx {
+		c.lastTx = e.tx
+		c.row.TxCount++
+	}
+	if e.apply != nil {
+		e.apply(c, e)
+	}
+}
+
+func (c *change) finish(base bool) *pb.PoolChangeset {
+	row, side0, side1 := c.row, &c.sides[0], &c.sides[1]
+	row.Protocol, row.Pool = c.Protocol.String(), c.ID.String()
+	row.Token0, row.Token1 = c.Token0.String(), c.Token1.String()
+
+	var s state
+	if base {
+		s, row.Slots = c.stateFromEvents()
+	} else {
+		s, row.Slots = c.stateFromStorage()
+	}
+	row.SqrtPriceX96, row.Tick = uint256Text(s[sqrtPrice]), int256Text(s[tick])
+	row.Liquidity, row.TotalSupply = uint256Text(s[liquidity]), uint256Text(s[totalSupply])
+	row.ProtocolFee, row.LpFee = uint256Text(s[protocolFee]), uint256Text(s[lpFee])
+	row.Reserve0, row.Reserve1 = uint256Text(s[reserve0]), uint256Text(s[reserve1])
+
+	row.TotalSupplyDelta = int256Text(c.supplyDelta)
+	row.Volume0In, row.Volume0Out = uint256Text(&side0.volumeIn), uint256Text(&side0.volumeOut)
+	row.Volume1In, row.Volume1Out = uint256Text(&side1.volumeIn), uint256Text(&side1.volumeOut)
+	row.Swappers, row.Buyers0, row.Buyers1 = distinct(c.swappers), distinct(side0.buyers), distinct(side1.buyers)
+	if c.Protocol == V4 {
+		row.Fees0, row.Fees1 = uint256Text(&side0.fees), uint256Text(&side1.fees)
+	}
+
+	for i, token := range c.tokens() {
+		if h := c.sides[i].holding; h != nil {
+			row.Balances = append(row.Balances, h.balance(token))
+		}
+	}
+	slices.SortFunc(row.Balances, func(a, b *pb.Balance) int { return strings.Compare(a.GetToken(), b.GetToken()) })
+	return row
+}
+
+// uint256Text is n for a UInt256 column: NULL if n is unknown, or would wrap.
+func uint256Text(n *big.Int) *string {
+	if n == nil || n.Sign() < 0 || n.BitLen() > 256 {
+		return nil
+	}
+	return new(n.String())
+}
+
+var minInt256 = new(big.Int).Neg(powerOfTwo(255))
+
+// int256Text is n for an Int256 column: NULL if n is unknown, or would wrap.
+func int256Text(n *big.Int) *string {
+	if n == nil || n.BitLen() > 255 && n.Cmp(minInt256) != 0 {
+		return nil
+	}
+	return new(n.String())
+}
+
+func distinct(addresses []Address) []string {
+	slices.SortFunc(addresses, func(a, b Address) int { return bytes.Compare(a[:], b[:]) })
+	var texts []string
+	for _, a := range slices.Compact(addresses) {
+		texts = append(texts, a.String())
+	}
+	return texts
+}

@@ -1,0 +1,137 @@
+package poolstate
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+	"strings"
+	"sync"
+
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protodesc"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoregistry"
+	"google.golang.org/protobuf/types/descriptorpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	schemav1 "github.com/weir-data/weir/api/proto/sf/substreams/sink/sql/schema/v1"
+	pb "github.com/weir-data/weir/api/proto/weir/poolstate/v1"
+)
+
+// This file describes and writes the tables of decoded events. Both follow
+// eventTypes, so an event type cannot lack its table or disagree with it.
+
+// firstArgumentField follows the fields of weir.poolstate.v1.Event.
+const firstArgumentField protowire.Number = 16
+
+// columns yields the arguments that have a column of their own, with its field number.
+func (t *eventType) columns() iter.Seq2[protowire.Number, *argument] {
+	return func(yield func(protowire.Number, *argument) bool) {
+		for i := range t.arguments {
+			if a := &t.arguments[i]; a.name != poolArgument && !yield(firstArgumentField+protowire.Number(i), a) {
+				return
+			}
+		}
+	}
+}
+
+func (w *rowWriter) writeEvents(events []event) {
+	var arguments []byte
+	for _, e := range events {
+		arguments = arguments[:0]
+		for field, a := range e.columns() {
+			arguments = a.appendField(arguments, field, e.value(a))
+		}
+		row := &pb.Event{
+			Pool: e.poolText(), TxHash: e.tx.hash.String(), TxFrom: e.tx.from.String(),
+			TransactionIndex: uint32(e.tx.index), BlockIndex: uint32(e.blockIndex), Ordinal: uint32(e.ordinal),
+		}
+		field := firstEventField + protowire.Number(slices.Index(eventTypes, e.eventType))
+		w.write(field, cmp.Or(row.GetPool(), e.name), row, arguments...)
+	}
+}
+
+func (a *argument) appendField(row []byte, field protowire.Number, value *word) []byte {
+	var text string
+	switch a.kind {
+	case "bool":
+		return protowire.AppendVarint(protowire.AppendTag(row, field, protowire.VarintType), protowire.EncodeBool(*value != word{}))
+	case "address":
+		text = value.address().String()
+	case "bytes":
+		text = hexText(value[:])
+	case "int":
+		text = value.signed().String()
+	case "uint":
+		text = value.unsigned().String()
+	}
+	return protowire.AppendString(protowire.AppendTag(row, field, protowire.BytesType), text)
+}
+
+// eventsOutDescriptor is DbOut with one more list of rows for each event type.
+var eventsOutDescriptor = sync.OnceValue(func() protoreflect.MessageDescriptor {
+	output := pb.File_weir_poolstate_v1_output_proto
+	root := protodesc.ToDescriptorProto((&pb.DbOut{}).ProtoReflect().Descriptor())
+	root.Name = new("EventsOut")
+	file := &descriptorpb.FileDescriptorProto{
+		Name:        new("weir/poolstate/v1/events.proto"),
+		Package:     new(string(output.Package())),
+		Syntax:      new("proto3"),
+		Dependency:  []string{output.Path(), timestamppb.File_google_protobuf_timestamp_proto.Path()},
+		MessageType: []*descriptorpb.DescriptorProto{root},
+	}
+	for i, t := range eventTypes {
+		table := t.describeTable()
+		file.MessageType = append(file.MessageType, table)
+		root.Field = append(root.Field, &descriptorpb.FieldDescriptorProto{
+			Name:     new(t.name),
+			Number:   new(int32(firstEventField) + int32(i)),
+			Label:    descriptorpb.FieldDescriptorProto_LABEL_REPEATED.Enum(),
+			Type:     descriptorpb.FieldDescriptorProto_TYPE_MESSAGE.Enum(),
+			TypeName: new("." + file.GetPackage() + "." + table.GetName()),
+		})
+	}
+	built, err := protodesc.NewFile(file, protoregistry.GlobalFiles)
+	if err != nil {
+		panic("poolstate: the event types make no valid message: " + err.Error())
+	}
+	return built.Messages().Get(0)
+})
+
+func (t *eventType) describeTable() *descriptorpb.DescriptorProto {
+	var name strings.Builder
+	for part := range strings.SplitSeq(t.name, "_") {
+		name.WriteString(strings.ToUpper(part[:1]) + part[1:])
+	}
+	table := protodesc.ToDescriptorProto((&pb.Event{}).ProtoReflect().Descriptor())
+	table.Name, table.Options = new(name.String()), &descriptorpb.MessageOptions{}
+	proto.SetExtension(table.Options, schemav1.E_Table, &schemav1.Table{Name: t.name})
+	for field, a := range t.columns() {
+		table.Field = append(table.Field, a.describeField(field))
+	}
+	return table
+}
+
+func (a *argument) describeField(number protowire.Number) *descriptorpb.FieldDescriptorProto {
+	field := &descriptorpb.FieldDescriptorProto{
+		Name:   new(a.name),
+		Number: new(int32(number)),
+		Label:  descriptorpb.FieldDescriptorProto_LABEL_OPTIONAL.Enum(),
+		Type:   descriptorpb.FieldDescriptorProto_TYPE_STRING.Enum(),
+	}
+	var as schemav1.StringConvertion
+	switch a.kind {
+	case "bool":
+		field.Type = descriptorpb.FieldDescriptorProto_TYPE_BOOL.Enum()
+	case "int":
+		as.Convertion = &schemav1.StringConvertion_Int256{Int256: &schemav1.Int256{}}
+	case "uint":
+		as.Convertion = &schemav1.StringConvertion_Uint256{Uint256: &schemav1.Uint256{}}
+	}
+	if as.Convertion != nil {
+		field.Options = &descriptorpb.FieldOptions{}
+		proto.SetExtension(field.Options, schemav1.E_Field, &schemav1.Column{ConvertTo: &as})
+	}
+	return field
+}
