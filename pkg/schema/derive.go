@@ -1,0 +1,234 @@
+package schema
+
+import (
+	"fmt"
+	"slices"
+
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	schemav1 "github.com/weir-data/weir/api/proto/sf/substreams/sink/sql/schema/v1"
+)
+
+// The most that one output may reach.
+const (
+	MaxTables   = 2000
+	MaxMessages = 10000
+	MaxColumns  = 200000 // in all tables together, members included
+)
+
+// Options are the choices that the descriptor leaves open.
+type Options struct {
+	BytesEncoding BytesEncoding
+}
+
+// Schema is a Layout, and how an output message fills it.
+type Schema struct {
+	Layout  Layout
+	Options Options
+	// Annotated is false when no message has the schema.table option.
+	Annotated bool
+	Root      *Message
+}
+
+// Message is one message type's part in the layout. Messages form a graph, which may have cycles.
+type Message struct {
+	Descriptor protoreflect.MessageDescriptor
+	// Table is an index into the layout, or 0 for a message that is only walked through.
+	Table int
+	// Sources has an entry for each of the table's Columns.
+	Sources []Source
+	// Children are the fields that lead to rows, in declared order.
+	Children []Child
+}
+
+// Child is a field whose values are walked. For a map, Message is the entry.
+type Child struct {
+	Field   protoreflect.FieldDescriptor
+	Message *Message
+}
+
+// Source says where a column's value comes from. It is empty for the join columns, which their names explain.
+type Source struct {
+	Field protoreflect.FieldDescriptor
+	// Ancestor is set for a child_of column: Field is then read from the nearest enclosing message of that type.
+	Ancestor *Message
+}
+
+type deriver struct {
+	*Schema
+	// messages are all that the root reaches outside inline fields, in the order found.
+	messages []*Message
+	byName   map[protoreflect.FullName]*Message
+	options  map[*Message]*schemav1.Table
+	drafts   []*draft
+	draftOf  map[*Message]*draft
+	columns  int
+}
+
+// Derive works out the tables for a module's output message.
+func Derive(root protoreflect.MessageDescriptor, o Options) (*Schema, error) {
+	encoding, err := ParseBytesEncoding(string(o.BytesEncoding))
+	if err != nil {
+		return nil, err
+	}
+	if err := checkDefined(root, map[protoreflect.FullName]bool{}); err != nil {
+		return nil, err
+	}
+	d := &deriver{
+		Schema:  &Schema{Options: Options{BytesEncoding: encoding}},
+		byName:  map[protoreflect.FullName]*Message{},
+		options: map[*Message]*schemav1.Table{},
+		draftOf: map[*Message]*draft{},
+	}
+	if d.Root, err = d.discover(root); err != nil {
+		return nil, err
+	}
+	if err := d.draftTables(); err != nil {
+		return nil, err
+	}
+	d.prune()
+	if err := nameTables(d.drafts); err != nil {
+		return nil, err
+	}
+	if err := d.relate(); err != nil {
+		return nil, err
+	}
+	d.order()
+	return d.Schema, nil
+}
+
+// checkDefined refuses an output that reaches a type which its descriptors only name.
+func checkDefined(message protoreflect.MessageDescriptor, seen map[protoreflect.FullName]bool) error {
+	if seen[message.FullName()] {
+		return nil
+	}
+	if seen[message.FullName()] = true; len(seen) > MaxMessages {
+		return fmt.Errorf("the output reaches more than %d message types: choose a module with a smaller output", MaxMessages)
+	}
+	for _, field := range fields(message) {
+		if holdsMessages(field) && field.Message().IsPlaceholder() || field.Enum() != nil && field.Enum().IsPlaceholder() {
+			return fmt.Errorf("the type of field %s is not among the descriptors: pack its file too, or give --proto-file-override", field.FullName())
+		}
+		if holdsMessages(field) {
+			if err := checkDefined(field.Message(), seen); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (d *deriver) discover(descriptor protoreflect.MessageDescriptor) (*Message, error) {
+	if m, ok := d.byName[descriptor.FullName()]; ok {
+		return m, nil
+	}
+	m := &Message{Descriptor: descriptor}
+	d.byName[descriptor.FullName()] = m
+	d.messages = append(d.messages, m)
+	options, err := TableOptions(descriptor)
+	if err != nil {
+		return nil, err
+	}
+	if options != nil {
+		d.options[m], d.Annotated = options, true
+	}
+	for _, field := range fields(descriptor) {
+		options, err := ColumnOptions(field)
+		if err != nil {
+			return nil, err
+		}
+		if !holdsMessages(field) || options.GetInline() {
+			continue
+		}
+		child, err := d.discover(field.Message())
+		if err != nil {
+			return nil, err
+		}
+		m.Children = append(m.Children, Child{Field: field, Message: child})
+	}
+	return m, nil
+}
+
+// selective reports whether only annotated messages become tables. The output's own file decides that, so that
+// importing somebody's annotated message does not make every other table vanish.
+func (d *deriver) selective() bool {
+	file := d.Root.Descriptor.ParentFile()
+	for m := range d.options {
+		if m.Descriptor.ParentFile().Path() == file.Path() {
+			return true
+		}
+	}
+	return d.Annotated && importsOptions(file)
+}
+
+func (d *deriver) draftTables() error {
+	selective := d.selective()
+	for _, m := range d.messages {
+		if selective && d.options[m] == nil {
+			continue
+		}
+		table, err := d.draft(m, selective)
+		if err != nil {
+			return fmt.Errorf("message %s: %w", m.Descriptor.FullName(), err)
+		}
+		if len(table.Columns) > 0 {
+			d.drafts = append(d.drafts, table)
+			d.draftOf[m] = table
+		}
+	}
+	switch name := d.Root.Descriptor.FullName(); {
+	case len(d.drafts) == 0:
+		return fmt.Errorf("%s gives no table, since it reaches no message with a field to store: choose another module", name)
+	case len(d.drafts) > MaxTables:
+		return fmt.Errorf("%s gives %d tables, more than %d: mark the ones you need with the schema.table option", name, len(d.drafts), MaxTables)
+	}
+	return nil
+}
+
+// prune drops the children that lead to no table, so that their bytes are never read.
+func (d *deriver) prune() {
+	parents := map[*Message][]*Message{}
+	for _, m := range d.messages {
+		for _, child := range m.Children {
+			parents[child.Message] = append(parents[child.Message], m)
+		}
+	}
+	useful := map[*Message]bool{}
+	var mark func(m *Message)
+	mark = func(m *Message) {
+		if useful[m] {
+			return
+		}
+		useful[m] = true
+		for _, parent := range parents[m] {
+			mark(parent)
+		}
+	}
+	for _, table := range d.drafts {
+		mark(table.message)
+	}
+	for _, m := range d.messages {
+		m.Children = slices.DeleteFunc(m.Children, func(c Child) bool { return !useful[c.Message] })
+	}
+}
+
+// order lays the tables out, each after those that it refers to.
+func (d *deriver) order() {
+	d.Layout.Tables = []Table{blocksTable()}
+	visited := map[*draft]bool{}
+	var place func(table *draft)
+	place = func(table *draft) {
+		if visited[table] {
+			return
+		}
+		visited[table] = true
+		for _, target := range table.targets {
+			place(target)
+		}
+		table.message.Table, table.message.Sources = len(d.Layout.Tables), table.sources
+		d.Layout.Tables = append(d.Layout.Tables, table.Table)
+	}
+	for _, table := range d.drafts {
+		place(table)
+	}
+}

@@ -1,0 +1,59 @@
+package schema
+
+import (
+	"fmt"
+	"slices"
+
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	schemav1 "github.com/weir-data/weir/api/proto/sf/substreams/sink/sql/schema/v1"
+)
+
+// TableOptions returns the message's schema.table option, or nil.
+func TableOptions(message protoreflect.MessageDescriptor) (*schemav1.Table, error) {
+	return readOption(message, schemav1.E_Table, new(schemav1.Table))
+}
+
+// ColumnOptions returns the field's schema.field option, or nil.
+func ColumnOptions(field protoreflect.FieldDescriptor) (*schemav1.Column, error) {
+	return readOption(field, schemav1.E_Field, new(schemav1.Column))
+}
+
+// readOption goes by the extension's number, through the wire form: every package brings its own copy of the
+// options' file, under one of several paths.
+func readOption[M proto.Message](of protoreflect.Descriptor, extension protoreflect.ExtensionType, option M) (found M, err error) {
+	wire, err := proto.MarshalOptions{AllowPartial: true}.Marshal(of.Options())
+	for err == nil && len(wire) > 0 {
+		number, kind, size := protowire.ConsumeField(wire)
+		if err = protowire.ParseError(size); err != nil {
+			break
+		}
+		if number == extension.TypeDescriptor().Number() && kind == protowire.BytesType {
+			_, _, tagSize := protowire.ConsumeTag(wire)
+			value, _ := protowire.ConsumeBytes(wire[tagSize:])
+			found, err = option, proto.UnmarshalOptions{Merge: true}.Unmarshal(value, option)
+		}
+		wire = wire[size:]
+	}
+	if err != nil {
+		return found, fmt.Errorf("read the %s option of %s: %w", extension.TypeDescriptor().FullName(), of.FullName(), err)
+	}
+	return found, nil
+}
+
+func importsOptions(file protoreflect.FileDescriptor) bool {
+	for i := range file.Imports().Len() {
+		imported := file.Imports().Get(i)
+		if slices.Contains(schemav1.Paths, imported.Path()) {
+			return true
+		}
+		for j := range imported.Extensions().Len() {
+			if imported.Extensions().Get(j).Number() == schemav1.E_Table.TypeDescriptor().Number() {
+				return true
+			}
+		}
+	}
+	return false
+}
