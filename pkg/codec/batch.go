@@ -1,0 +1,204 @@
+package codec
+
+import (
+	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/encoding/protowire"
+)
+
+// MaxBlockSize bounds one block's output, and its rows once encoded. It is half of what a chunk holds, so a batch
+// that is emptied before it passes this size never makes a chunk too large.
+const MaxBlockSize = 512 << 20
+
+// maxIdleBuffer is the largest buffer that a batch keeps, so that one huge block does not hold memory for ever.
+const maxIdleBuffer = 16 << 20
+
+var errTooLarge = fmt.Errorf("the block's rows exceed %d MiB: make the module emit less", MaxBlockSize>>20)
+
+// Block is the block that a message belongs to.
+type Block struct {
+	Number uint64
+	Hash   string
+	Time   time.Time
+}
+
+// Batch holds the encoded rows of whole blocks. It is for one goroutine, and is meant to be reused.
+type Batch struct {
+	reader
+	plan   *Plan
+	tables []rows
+	size   int
+
+	// The block being encoded.
+	block Block
+	// limit is the size that the batch may reach with it.
+	limit int
+	// prefix is its system columns, for the formats that write row by row.
+	prefix []byte
+	// touched lists the tables that it has rows in.
+	touched []*table
+	// enclosing holds, by node, the nearest frame of that type around the message being walked.
+	enclosing []frame
+	// jsonValues counts the values in the JSON document being written.
+	jsonValues int
+
+	scratch, document, blockWire []byte
+}
+
+// rows are one table's buffers. Two batches join by joining each buffer.
+type rows struct {
+	streams [][]byte
+	count   int
+	size    int
+	// inBlock counts the rows of the block being encoded, and before holds the buffers' lengths without them.
+	inBlock int
+	before  []int
+}
+
+// NewBatch returns an empty batch.
+func (p *Plan) NewBatch() *Batch {
+	b := &Batch{plan: p, tables: make([]rows, len(p.tables)), enclosing: make([]frame, p.nodes)}
+	b.constants = p.constants
+	for i, t := range p.tables {
+		b.tables[i] = rows{streams: make([][]byte, t.streams), before: make([]int, t.streams)}
+	}
+	return b
+}
+
+// Encode appends the rows of a block's output, and its _blocks_ row. An empty message writes nothing. After an
+// error, which names the block and any table and column, the batch is as it was.
+func (b *Batch) Encode(block Block, message []byte) error {
+	if len(message) == 0 {
+		return nil
+	}
+	b.block, b.limit, b.touched = block, b.size+MaxBlockSize, b.touched[:0]
+	err := b.encode(message)
+	for _, t := range b.touched {
+		r := &b.tables[t.index]
+		if err == nil {
+			r.count += r.inBlock
+		} else {
+			for i, length := range r.before {
+				r.streams[i] = r.streams[i][:length]
+			}
+			b.measure(r)
+		}
+		r.inBlock = 0
+	}
+	b.wire = nil
+	if err != nil {
+		clear(b.enclosing)
+		return fmt.Errorf("block %d: %w", block.Number, err)
+	}
+	return nil
+}
+
+func (b *Batch) encode(message []byte) error {
+	if len(message) > MaxBlockSize {
+		return errTooLarge
+	}
+	switch b.plan.format {
+	case Postgres:
+		b.prefix = appendPostgresPrefix(b.prefix[:0], b.block)
+	case JSON:
+		b.prefix = appendJSONPrefix(b.prefix[:0], b.block)
+	case ClickHouse:
+	}
+	if err := b.walk(b.plan.root, b.start(message), origin{}); err != nil {
+		return err
+	}
+	count := 0
+	for _, t := range b.touched {
+		count += b.tables[t.index].inBlock
+	}
+	b.blockWire = appendBlock(b.blockWire[:0], b.block, count)
+	if err := b.walk(b.plan.blocks, b.start(b.blockWire), origin{}); err != nil {
+		return err
+	}
+	if b.plan.format == ClickHouse {
+		return b.fillSystemColumns()
+	}
+	return nil
+}
+
+// appendBlock writes a _blocks_ row as a message whose field numbers are the columns' positions.
+func appendBlock(out []byte, block Block, rowCount int) []byte {
+	integer := func(out []byte, number protowire.Number, v uint64) []byte {
+		return protowire.AppendVarint(protowire.AppendTag(out, number, protowire.VarintType), v)
+	}
+	var room [32]byte
+	timestamp := integer(integer(room[:0], 1, uint64(block.Time.Unix())), 2, uint64(block.Time.Nanosecond()))
+	out = integer(out, 1, block.Number)
+	out = protowire.AppendString(protowire.AppendTag(out, 2, protowire.BytesType), block.Hash)
+	out = protowire.AppendBytes(protowire.AppendTag(out, 3, protowire.BytesType), timestamp)
+	return integer(out, 4, uint64(rowCount))
+}
+
+// measure brings the sizes up to date with a table's buffers.
+func (b *Batch) measure(r *rows) {
+	size := 0
+	for _, stream := range r.streams {
+		size += len(stream)
+	}
+	b.size += size - r.size
+	r.size = size
+}
+
+// Append adds the rows of another batch of the same plan, which it leaves as it is.
+func (b *Batch) Append(other *Batch) {
+	for i := range other.tables {
+		from, to := &other.tables[i], &b.tables[i]
+		if from.count == 0 {
+			continue
+		}
+		for j, stream := range from.streams {
+			to.streams[j] = append(to.streams[j], stream...)
+		}
+		to.count += from.count
+		b.measure(to)
+	}
+}
+
+// Size is the bytes of rows in the batch.
+func (b *Batch) Size() int { return b.size }
+
+// Reset empties the batch.
+func (b *Batch) Reset() {
+	for i := range b.tables {
+		r := &b.tables[i]
+		if r.count == 0 {
+			continue
+		}
+		for j, stream := range r.streams {
+			r.streams[j] = recycle(stream)
+		}
+		r.count, r.size = 0, 0
+	}
+	b.size, b.scratch, b.document = 0, recycle(b.scratch), recycle(b.document)
+}
+
+func recycle(buffer []byte) []byte {
+	if cap(buffer) > maxIdleBuffer {
+		return nil
+	}
+	return buffer[:0]
+}
+
+// Chunks yields a chunk for each table that has rows, in the layout's order. data is valid only during the call.
+func (b *Batch) Chunks(yield func(table, rows int, data []byte) error) error {
+	for i, r := range b.tables {
+		if r.count == 0 {
+			continue
+		}
+		data := r.streams[0]
+		if b.plan.format == ClickHouse {
+			b.scratch = joinColumns(b.scratch[:0], b.plan.tables[i].natives, r.streams)
+			data = b.scratch
+		}
+		if err := yield(i, r.count, data); err != nil {
+			return err
+		}
+	}
+	return nil
+}
