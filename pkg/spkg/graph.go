@@ -1,7 +1,7 @@
 package spkg
 
 import (
-	"crypto/sha1" //nolint:gosec // Substreams defines module hashes as SHA-1.
+	"crypto/sha1"
 	"encoding/binary"
 	"encoding/hex"
 	"errors"
@@ -113,7 +113,7 @@ func (h hasher) sum(i int) []byte {
 	}
 	m := h.modules()[i]
 	code := h.pb.GetModules().GetBinaries()[m.GetBinaryIndex()]
-	d := sha1.New() //nolint:gosec // See the import.
+	d := sha1.New()
 	write(d, "initial_block", string(binary.LittleEndian.AppendUint64(nil, m.GetInitialBlock())))
 	write(d, "kind", kindOf(m), "binary", code.GetType())
 	d.Write(code.GetContent())

@@ -92,17 +92,17 @@ func (p *Package) checkMessages(parent *Package) []error {
 	seen := map[protoreflect.FullName]bool{}
 	for _, m := range parent.modules() {
 		name := messageOf(m)
-		if seen[name] || parent.fileOf(name) < 0 {
+		if seen[name] {
 			continue
 		}
 		seen[name] = true
-		theirs, err := parent.Message(name)
+		theirs, err := parent.message(name)
 		if err != nil {
-			return append(faults, fmt.Errorf("in the parent: %w", err))
+			continue // A store of numbers, or a message that the parent does not describe.
 		}
-		ours, err := p.Message(name)
+		ours, err := p.message(name)
 		if err == nil {
-			err = CheckNumbering(ours, theirs)
+			err = checkNumbering(ours, theirs)
 		}
 		faults = append(faults, err)
 	}

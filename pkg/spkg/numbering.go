@@ -7,9 +7,9 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
-// CheckNumbering reports each field and enum value of reader, at any depth, that
+// checkNumbering reports each field and enum value of reader, at any depth, that
 // writer lacks or has under another number or type. Writer may have more.
-func CheckNumbering(reader, writer protoreflect.MessageDescriptor) error {
+func checkNumbering(reader, writer protoreflect.MessageDescriptor) error {
 	c := comparison{seen: map[[2]protoreflect.FullName]bool{}}
 	c.messages(reader, writer)
 	return errors.Join(c.faults...)

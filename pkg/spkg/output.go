@@ -11,6 +11,9 @@ import (
 	pbsubstreams "github.com/streamingfast/substreams/pb/sf/substreams/v1"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/descriptorpb"
+
+	"github.com/weir-data/weir/pkg/schema"
 )
 
 // Output is the map module that a run streams.
@@ -59,11 +62,15 @@ func (p *Package) Output(name string) (*Output, error) {
 
 // Descriptor returns the definition of the message that the module emits.
 func (o *Output) Descriptor() (protoreflect.MessageDescriptor, error) {
-	message, err := o.pkg.Message(o.Type)
+	message, err := o.pkg.message(o.Type)
 	if err != nil {
 		return nil, fmt.Errorf("output of module %q: %w", o.Name, err)
 	}
 	return message, nil
+}
+
+func (p *Package) message(name protoreflect.FullName) (protoreflect.MessageDescriptor, error) {
+	return schema.Resolve(&descriptorpb.FileDescriptorSet{File: p.pb.GetProtoFiles()}, string(name))
 }
 
 // IsDatabaseChanges reports whether the module emits row operations in place of rows.

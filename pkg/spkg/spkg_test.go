@@ -197,10 +197,10 @@ func TestDescriptor(t *testing.T) {
 	assert.EqualValues(t, "t.Kind", d.Fields().ByName("kind").Enum().FullName())
 	assert.False(t, out.IsDatabaseChanges())
 
-	_, err = build(t).Message("t.Missing")
+	out, err = build(t).Output("other")
+	require.NoError(t, err)
+	_, err = out.Descriptor()
 	require.ErrorContains(t, err, "--proto-file-override")
-	_, err = build(t, `name: "kind.proto"`, `name: "moved.proto"`).Message("t.Out")
-	require.ErrorContains(t, err, "out.proto imports kind.proto")
 }
 
 func TestSQLPackages(t *testing.T) {

@@ -1,0 +1,32 @@
+//! Cuts each block down to what Weir's `pkg/poolstate` reads.
+//!
+//! These modules only select. The numbered rules that they follow are written
+//! out in `api/proto/weir/poolstate/v1/input.proto`.
+
+// The handler macro exports functions that take the host's raw pointers.
+#![allow(clippy::not_unsafe_ptr_arg_deref)]
+
+mod digest;
+mod input;
+mod state;
+mod uniswap;
+
+use input::{Block, Call, Pool};
+use substreams::store::{StoreGet, StoreGetProto};
+use uniswap::Uniswap;
+
+#[substreams::handlers::map]
+fn map_state_input(
+    params: String,
+    block: Block<Call>,
+    v2: StoreGetProto<Pool>,
+    v3: StoreGetProto<Pool>,
+    v4: StoreGetProto<Pool>,
+) -> Block<Call> {
+    state::cut(block, Uniswap::new(&params, vec![v2, v3], Some(v4)))
+}
+
+#[substreams::handlers::map]
+fn map_digest_input(params: String, block: Block<()>, v2: StoreGetProto<Pool>, v3: StoreGetProto<Pool>) -> Block<()> {
+    digest::cut(block, Uniswap::new(&params, vec![v2, v3], None))
+}
