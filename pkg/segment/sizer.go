@@ -1,6 +1,7 @@
 package segment
 
 import (
+	"math"
 	"sync"
 	"time"
 )
@@ -49,6 +50,7 @@ func (s *Sizer) Observe(bytes int64, took time.Duration) {
 	if sealedEarly := bytes < s.target/4*3; sealedEarly && ideal < s.target {
 		return
 	}
-	// Going half way keeps one stalled write from undoing what was learnt.
-	s.target = min(max((s.target+ideal)/2, minTarget), s.maxSize)
+	// The geometric mean closes a wide gap in few steps, yet one stalled write does not undo all that was learnt.
+	next := int64(math.Sqrt(float64(s.target) * float64(ideal)))
+	s.target = min(max(next, minTarget), s.maxSize)
 }
