@@ -43,11 +43,10 @@ type Entry struct {
 // Spool is a directory of segments that one process owns. It is safe for
 // concurrent use, and has at most one [Writer] at a time.
 type Spool struct {
-	dir     string
-	disk    disk
-	lock    *flock.Flock
-	maxSize int64
-	packer  packer // belongs to the open writer
+	dir    string
+	disk   disk
+	lock   *flock.Flock
+	packer packer // belongs to the open writer
 
 	sideFiles sync.Mutex
 
@@ -55,6 +54,7 @@ type Spool struct {
 	changed  sync.Cond
 	entries  []Entry
 	size     int64 // sealed and open
+	maxSize  int64
 	sequence uint64
 	writing  bool
 	closed   bool
@@ -160,6 +160,16 @@ func (s *Spool) Size() int64 {
 	defer s.mu.Unlock()
 	return s.size
 }
+
+// MaxSize is the disk budget, or zero if there is none.
+func (s *Spool) MaxSize() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.maxSize
+}
+
+// SetMaxSize changes the budget, as when the disk turns out to be smaller.
+func (s *Spool) SetMaxSize(bytes int64) { s.update(func() { s.maxSize = bytes }) }
 
 // Full reports whether the budget is used up. Writes succeed all the same.
 func (s *Spool) Full() bool {

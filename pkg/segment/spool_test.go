@@ -136,6 +136,11 @@ func TestWaitsEndWithRoomContextOrClose(t *testing.T) {
 		require.ErrorIs(t, <-done, context.Canceled)
 
 		done = waiting(func() error { return s.WaitForRoom(t.Context()) })
+		s.SetMaxSize(s.MaxSize() * 2)
+		require.NoError(t, <-done)
+
+		s.SetMaxSize(1)
+		done = waiting(func() error { return s.WaitForRoom(t.Context()) })
 		w.Abort()
 		require.NoError(t, <-done)
 
