@@ -1,0 +1,205 @@
+package streamtest
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	pbrpc "github.com/streamingfast/substreams/pb/sf/substreams/rpc/v2"
+	pbsubstreams "github.com/streamingfast/substreams/pb/sf/substreams/v1"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/weir-data/weir/dev/scripted"
+	"github.com/weir-data/weir/pkg/span"
+	"github.com/weir-data/weir/services/extractor"
+	"github.com/weir-data/weir/services/extractor/stream"
+)
+
+func TestErrorsThatNoRetryMends(t *testing.T) {
+	for _, code := range []codes.Code{
+		codes.Unauthenticated, codes.PermissionDenied, codes.InvalidArgument,
+		codes.FailedPrecondition, codes.ResourceExhausted, codes.Unimplemented, codes.NotFound,
+	} {
+		t.Run(code.String(), func(t *testing.T) {
+			r := newRig(t, scripted.Options{Head: 100})
+			r.FailAt(3, status.Error(code, "Quota exceeded for now"))
+			require.ErrorContains(t, r.backfill(0, 10), code.String()+": Quota exceeded for now")
+			assert.Len(t, r.Requests(), 1)
+		})
+	}
+}
+
+func TestFailedModuleIsNoCleanEnd(t *testing.T) {
+	r := newRig(t, scripted.Options{Head: 100})
+	r.Script(func(c *scripted.Call) error {
+		failure := &pbrpc.Error{Module: "map_rows", Reason: "divide by zero", Logs: []string{"pool 7"}}
+		return c.Send(&pbrpc.Response{Message: &pbrpc.Response_FatalError{FatalError: failure}})
+	})
+	require.ErrorContains(t, r.backfill(0, 10), `module "map_rows" failed: divide by zero; its last logs: pool 7`)
+}
+
+func TestAccess(t *testing.T) {
+	const secret, wrong = "right-s3cret", "wrong-s3cret"
+	for name, c := range map[string]struct {
+		server scripted.Options
+		client func(*stream.Config)
+		want   string
+	}{
+		"token":        {scripted.Options{Token: secret}, func(c *stream.Config) { c.Token = secret }, ""},
+		"key":          {scripted.Options{APIKey: secret}, func(c *stream.Config) { c.APIKey, c.Token = secret, wrong }, ""},
+		"header":       {scripted.Options{APIKey: secret}, func(c *stream.Config) { c.Headers = []string{"X-Api-Key: " + secret} }, ""},
+		"none":         {scripted.Options{Token: secret}, func(*stream.Config) {}, "set SUBSTREAMS_API_KEY"},
+		"wrong token":  {scripted.Options{Token: secret}, func(c *stream.Config) { c.Token = wrong }, "[Bearer [redacted]]"},
+		"wrong header": {scripted.Options{Token: secret}, func(c *stream.Config) { c.Headers = []string{"x-api-key:" + wrong} }, "[[redacted]]"},
+		"insecure":     {scripted.Options{TLS: true}, func(c *stream.Config) { c.Insecure = true }, ""},
+		"unknown CA":   {scripted.Options{TLS: true}, func(c *stream.Config) { c.Token = secret }, "SSL_CERT_FILE"},
+		"no fallback to plaintext": {scripted.Options{}, func(c *stream.Config) {
+			c.Endpoint, c.Token = strings.TrimPrefix(c.Endpoint, "http://"), secret
+		}, "give --plaintext"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c.server.Head = 10
+			r := newRig(t, c.server, c.client)
+			err := r.backfill(0, 5)
+			if c.want == "" {
+				require.NoError(t, err)
+				r.awaitChain(0, 4)
+				return
+			}
+			require.ErrorContains(t, err, c.want)
+			assert.NotContains(t, err.Error()+r.logged(), "s3cret")
+			assert.NotContains(t, r.logged(), "trying again")
+		})
+	}
+}
+
+func TestDisorderNeverReachesTheReceiver(t *testing.T) {
+	block := func(n uint64) scripted.Ref { return scripted.Ref{Number: n} }
+	for name, script := range map[string]func(*scripted.Call) error{
+		"a clean end of the tail": func(c *scripted.Call) error { return c.SendBlock(block(5), 5) },
+		"a block twice":           func(c *scripted.Call) error { return errors.Join(c.SendBlock(block(5), 5), c.SendBlock(block(5), 5)) },
+		"a reorg below the start": func(c *scripted.Call) error { return errors.Join(c.SendUndo(block(2)), c.Serve()) },
+		"a block with no clock": func(c *scripted.Call) error {
+			return c.Send(&pbrpc.Response{Message: &pbrpc.Response_BlockScopedData{BlockScopedData: &pbrpc.BlockScopedData{}}})
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, scripted.Options{Head: 20})
+			r.Script(script)
+			r.follow(extractor.Request{Start: 5})
+			r.awaitChain(5, 20)
+			assert.Empty(t, r.undos)
+		})
+	}
+}
+
+func TestUndoOfFinalBlocks(t *testing.T) {
+	// The client comes back on block 20 of a fork that ended long ago.
+	resume := func(t *testing.T, secondUndo uint64) (*rig, extractor.Request) {
+		r := newRig(t, scripted.Options{Head: 20, FinalityLag: 5})
+		req := extractor.Request{Start: 21, Cursor: r.Canonical(20).Cursor(), Stop: span.Open}
+		r.Reorg(3, 30)
+		r.Script(func(c *scripted.Call) error {
+			return errors.Join(
+				c.SendUndo(r.Canonical(17)), c.SendBlock(r.Canonical(18), 18), c.SendBlock(r.Canonical(19), 19),
+				c.SendUndo(r.Canonical(secondUndo)), c.SendBlock(r.Canonical(20), 20), c.Serve())
+		})
+		return r, req
+	}
+	t.Run("repeated at the handoff", func(t *testing.T) {
+		r, req := resume(t, 17)
+		r.follow(req)
+		r.awaitChain(18, 47)
+		assert.Equal(t, []uint64{17}, r.undos)
+	})
+	t.Run("otherwise", func(t *testing.T) {
+		r, req := resume(t, 18)
+		require.ErrorContains(t, r.client.Stream(t.Context(), req, r), "undoes block 19, having said that blocks up to 19 are final")
+	})
+}
+
+func TestCheckChain(t *testing.T) {
+	ours, _ := scripted.Clock(50, 0)
+	theirs, _ := scripted.Clock(50, 1)
+	known := func(hash string) stream.Chain { return stream.Chain{Name: "base", Number: 50, Hash: hash} }
+	for name, c := range map[string]struct {
+		server scripted.Options
+		chain  stream.Chain
+		want   string
+	}{
+		"the hash agrees":          {scripted.Options{Head: 99}, known("0x" + strings.ToUpper(ours)), ""},
+		"the hash beats the name":  {scripted.Options{Head: 99, ChainName: "base-one"}, known(ours), ""},
+		"the name hides a fork":    {scripted.Options{Head: 99, ChainName: "base"}, known(theirs), "whose block 50 is " + ours},
+		"the first block differs":  {scripted.Options{First: 50, Head: 99, ChainName: "optimism"}, known(theirs), `serves "optimism"`},
+		"short history, same name": {scripted.Options{First: 60, Head: 99, ChainName: "Base"}, known(ours), ""},
+		"short history, no name":   {scripted.Options{First: 60, Head: 99}, known(ours), "gives no chain name"},
+		"a lower head":             {scripted.Options{Head: 40, ChainName: "sepolia"}, known(ours), `serves "sepolia", not "base"`},
+		"nothing to go by":         {scripted.Options{Head: 99}, stream.Chain{Name: "base"}, "gives no chain name"},
+		"own chain, unchecked":     {scripted.Options{Head: 99}, stream.Chain{Name: "mine", Custom: true}, ""},
+		"own chain, another name":  {scripted.Options{Head: 99, ChainName: "base"}, stream.Chain{Name: "mine", Custom: true}, `not "mine"`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, c.server)
+			if err := r.client.CheckChain(t.Context(), c.chain); c.want == "" {
+				require.NoError(t, err)
+				assert.Equal(t, c.chain.Custom, strings.Contains(r.logged(), "cannot check"))
+			} else {
+				require.ErrorIs(t, err, stream.ErrWrongChain)
+				require.ErrorContains(t, err, c.want)
+			}
+			assert.Empty(t, r.Requests(), "the user's module must not run")
+		})
+	}
+}
+
+// costRig streams blocks 9000 to 9999 of a module with a store from block 1000.
+// The cache has the store up to 7000, and the output up to 9400.
+func costRig(t *testing.T, limit uint64) (*rig, *[]stream.Progress) {
+	var reports []stream.Progress
+	r := newRig(t, scripted.Options{Head: 20_000}, func(c *stream.Config) {
+		store := &pbsubstreams.Module{Name: "store", InitialBlock: 1000, Kind: &pbsubstreams.Module_KindStore_{KindStore: &pbsubstreams.Module_KindStore{}}}
+		c.Modules.Modules = append(c.Modules.Modules, store)
+		c.LimitProcessedBlocks, c.OnProgress = limit, func(p stream.Progress) { reports = append(reports, p) }
+	})
+	progress := func(stored uint64, jobs ...*pbrpc.Job) *pbrpc.ModulesProgress {
+		return &pbrpc.ModulesProgress{RunningJobs: jobs, Stages: []*pbrpc.Stage{
+			{Modules: []string{"store"}, CompletedRanges: []*pbrpc.BlockRange{{StartBlock: 1000, EndBlock: stored}}},
+			{Modules: []string{scripted.Module}, CompletedRanges: []*pbrpc.BlockRange{{StartBlock: 8000, EndBlock: 9400}}},
+		}}
+	}
+	r.Script(func(c *scripted.Call) error {
+		return errors.Join(c.SendProgress(progress(7000)), c.SendProgress(progress(8000, &pbrpc.Job{ProcessedBlocks: 250})), c.Serve())
+	})
+	return r, &reports
+}
+
+func TestCostIsStatedAndFollowed(t *testing.T) {
+	r, reports := costRig(t, 3600)
+	require.NoError(t, r.backfill(9000, 10_000))
+	assert.Regexp(t, `at most.*for_stores=9000 for_output=1000 .*\n.*cache lacks" for_stores=3000 for_output=600`, r.logged())
+	assert.Equal(t, []stream.Progress{
+		{Handoff: 10_000},
+		{Total: 3600, Stores: 3000, Handoff: 10_000},
+		{Done: 1250, Total: 3600, Stores: 2000, Jobs: 1, Handoff: 10_000},
+	}, *reports)
+	assert.EqualValues(t, "\x60\x90\x1c", r.Requests()[0].ProtoReflect().GetUnknown(), "field 12 is 3600")
+}
+
+func TestCostOverTheLimit(t *testing.T) {
+	t.Run("in parallel", func(t *testing.T) {
+		r, _ := costRig(t, 3599)
+		err := r.backfill(9000, 10_000)
+		require.ErrorIs(t, err, stream.ErrOverLimit)
+		require.ErrorContains(t, err, "3600 blocks, 3000 of them for stores")
+		assert.Empty(t, r.received())
+	})
+	t.Run("in development mode", func(t *testing.T) {
+		r := newRig(t, scripted.Options{Head: 500}, func(c *stream.Config) { c.DevelopmentMode, c.LimitProcessedBlocks = true, 100 })
+		require.ErrorContains(t, r.backfill(0, 101), "101 blocks")
+		require.ErrorContains(t, r.client.Stream(t.Context(), extractor.Request{Start: 200, Stop: span.Open}, r), "300 blocks")
+		assert.Empty(t, r.received())
+	})
+}
