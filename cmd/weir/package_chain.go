@@ -1,0 +1,43 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/weir-data/weir/pkg/poolstate"
+)
+
+// loadChain returns a built-in chain or the one that a file describes, with the
+// pools of poolsFile, if there is one, added to its own.
+func loadChain(nameOrFile, poolsFile string) (*poolstate.Chain, error) {
+	chain, builtin := poolstate.BuiltinChain(nameOrFile)
+	if !builtin {
+		description, err := os.ReadFile(nameOrFile)
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil, fmt.Errorf("--chain must be a chain's file or one of %s, and %q is neither", strings.Join(poolstate.ChainNames(), ", "), nameOrFile)
+		}
+		if err == nil {
+			chain, err = poolstate.ParseChain(description)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("--chain %s: %w", nameOrFile, err)
+		}
+	}
+	if poolsFile == "" {
+		return chain, nil
+	}
+	file, err := os.Open(poolsFile)
+	if err != nil {
+		return nil, fmt.Errorf("--pools: %w", err)
+	}
+	defer file.Close()
+	pools, err := poolstate.ParsePools(file)
+	if err != nil {
+		return nil, fmt.Errorf("--pools %s: %w", poolsFile, err)
+	}
+	chain.Pools = append(chain.Pools, pools...)
+	return chain, nil
+}
