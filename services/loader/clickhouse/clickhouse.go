@@ -26,6 +26,7 @@ import (
 	"fmt"
 	"net"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -59,7 +60,7 @@ func Connect(ctx context.Context, dsn loader.DSN, o loader.DatabaseOptions) (*Da
 	}
 	db := &Database{
 		pool:          newPool(dialOptions(options), max(o.Connections, loader.MinConnections)),
-		defaultSchema: cmp.Or(dsn.Schema, options.Auth.Database, ch.DefaultDatabase),
+		defaultSchema: DefaultSchema(dsn),
 	}
 	// A query, because only that shows a setting in the DSN to be wrong.
 	if err := db.pool.with(ctx, func(c *conn) error { return c.exec(ctx, `SELECT 1 WHERE 0`) }); err != nil {
@@ -68,6 +69,11 @@ func Connect(ctx context.Context, dsn loader.DSN, o loader.DatabaseOptions) (*Da
 			"the native protocol's (9000, or 9440 with secure=true)", options.Addr[0], cmp.Or(options.Auth.Username, ch.DefaultUser), err)
 	}
 	return db, nil
+}
+
+// DefaultSchema is the database that dsn names.
+func DefaultSchema(dsn loader.DSN) string {
+	return cmp.Or(dsn.Schema, dsn.URL.Query().Get("database"), strings.TrimPrefix(dsn.URL.Path, "/"), ch.DefaultDatabase)
 }
 
 // ParseOptions reads a DSN as clickhouse-go does, and fills in the usual port.

@@ -51,8 +51,8 @@ func (r Range) Advance(s Step) (Range, error) {
 	return r, nil
 }
 
-// leadsTo reports whether a segment that starts at from follows p. A side with
-// no hash is the start of a stream, which can only meet final blocks.
+// leadsTo reports whether a segment that starts at from follows p. The start of
+// a range has no hash to compare.
 func (p Position) leadsTo(from Position) bool {
-	return p.Next == from.Next && (p.Hash == from.Hash || p.Hash == "" || from.Hash == "" && p.Final())
+	return p.Next == from.Next && (p.Hash == from.Hash || p.Hash == "")
 }

@@ -6,7 +6,9 @@ import (
 	"io"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/weir-data/weir/pkg/schema"
 	"github.com/weir-data/weir/services/loader"
 	"github.com/weir-data/weir/services/loader/ledger"
 )
@@ -44,7 +46,7 @@ func (db *Database) writeRows(ctx context.Context, tx pgx.Tx, s loader.Segment) 
 	chunk, err := s.Chunks.Next()
 	for err == nil {
 		rows := &tableRows{chunks: s.Chunks, table: chunk.Table, ahead: chunk}
-		if err := copyRows(ctx, tx.Conn().PgConn(), s.Schema, s.Layout.Tables[chunk.Table], rows); err != nil {
+		if err := db.writeTable(ctx, tx.Conn().PgConn(), s.Schema, s.Layout.Tables[chunk.Table], rows); err != nil {
 			return err
 		}
 		chunk, err = rows.ahead, rows.err
@@ -53,6 +55,17 @@ func (db *Database) writeRows(ctx context.Context, tx pgx.Tx, s loader.Segment) 
 		return nil
 	}
 	return err
+}
+
+func (db *Database) writeTable(ctx context.Context, conn *pgconn.PgConn, schemaName string, table schema.Table, rows *tableRows) error {
+	switch db.mode {
+	case loader.WriteBatchInsert:
+		return insertRows(ctx, conn, schemaName, table, rows, batchInsertRows)
+	case loader.WriteRowInsert:
+		return insertRows(ctx, conn, schemaName, table, rows, 1)
+	default:
+		return copyRows(ctx, conn, schemaName, table, rows)
+	}
 }
 
 // tableRows is the run of a segment's chunks that belong to one table.

@@ -20,11 +20,18 @@ const (
 func copyRows(ctx context.Context, conn *pgconn.PgConn, schemaName string, table schema.Table, rows *tableRows) error {
 	data := io.MultiReader(strings.NewReader(copyHeader), &chunkReader{rows: rows}, strings.NewReader(copyTrailer))
 	tag, err := conn.CopyFrom(ctx, data, `COPY `+tableName(schemaName, table)+` (`+columnList(table)+`) FROM STDIN (FORMAT binary)`)
-	if err == nil && tag.RowsAffected() != rows.count {
-		return ledger.Refusef("table %s took %d of a segment's %d rows: remove any trigger that drops rows",
-			tableName(schemaName, table), tag.RowsAffected(), rows.count)
+	if err != nil {
+		return err
 	}
-	return err
+	return checkRowCount(schemaName, table, tag.RowsAffected(), rows.count)
+}
+
+func checkRowCount(schemaName string, table schema.Table, took, sent int64) error {
+	if took != sent {
+		return ledger.Refusef("table %s took %d of a segment's %d rows: remove any trigger that drops rows",
+			tableName(schemaName, table), took, sent)
+	}
+	return nil
 }
 
 type chunkReader struct {

@@ -58,8 +58,11 @@ func Connect(ctx context.Context, dsn loader.DSN, o loader.DatabaseOptions) (*Da
 		address := net.JoinHostPort(conn.Host, strconv.Itoa(int(conn.Port)))
 		return nil, fmt.Errorf("cannot connect to PostgreSQL at %s as %q: %w; check the DSN", address, conn.User, firstCause(err))
 	}
-	return &Database{pool: pool, defaultSchema: cmp.Or(dsn.Schema, "public"), mode: o.WriteMode}, nil
+	return &Database{pool: pool, defaultSchema: DefaultSchema(dsn), mode: o.WriteMode}, nil
 }
+
+// DefaultSchema is the schema that dsn names.
+func DefaultSchema(dsn loader.DSN) string { return cmp.Or(dsn.Schema, "public") }
 
 // firstCause picks one line from pgx's report of every address and TLS mode that it tried.
 func firstCause(err error) error {

@@ -1,0 +1,77 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+)
+
+// readEnvironment gives each flag that was not typed the value of its WEIR_*
+// variable. The flag does not count as typed, so that one environment can serve
+// several commands.
+func readEnvironment(flags *pflag.FlagSet) error {
+	var errs []error
+	flags.VisitAll(func(flag *pflag.Flag) {
+		variable := "WEIR_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+		if flag.Changed || flag.Name == "help" || flag.Name == "version" {
+			return
+		}
+		for line := range strings.Lines(os.Getenv(variable)) {
+			if value := strings.TrimSpace(line); value != "" {
+				if err := flag.Value.Set(value); err != nil {
+					errs = append(errs, fmt.Errorf("%s: %w", variable, err))
+				}
+			}
+		}
+	})
+	return errors.Join(errs...)
+}
+
+// flagGroup registers some flags, and returns them as a set of their own.
+func flagGroup(flags *pflag.FlagSet, register func(*pflag.FlagSet)) *pflag.FlagSet {
+	group := pflag.NewFlagSet("", pflag.ContinueOnError)
+	group.SortFlags = false
+	register(group)
+	flags.AddFlagSet(group)
+	return group
+}
+
+// refuseTyped fails if one of the named flags, or with no names any flag, was typed.
+func refuseTyped(flags *pflag.FlagSet, when string, names ...string) (err error) {
+	flags.VisitAll(func(flag *pflag.Flag) {
+		if err == nil && flag.Changed && (len(names) == 0 || slices.Contains(names, flag.Name)) {
+			err = fmt.Errorf("--%s has no effect %s: leave it out", flag.Name, when)
+		}
+	})
+	return err
+}
+
+// packageArgs accepts PACKAGE [MODULE].
+func packageArgs(cmd *cobra.Command, args []string) error {
+	if len(args) < 1 || len(args) > 2 {
+		return fmt.Errorf("give a package, and at most one module: `%s pool-state`, or the path, URL or name@version of an .spkg", cmd.CommandPath())
+	}
+	return nil
+}
+
+// byteSize is a flag such as 512MiB.
+type byteSize int64
+
+func (b *byteSize) Type() string   { return "size" }
+func (b *byteSize) String() string { return strings.ReplaceAll(humanize.IBytes(uint64(*b)), " ", "") }
+
+func (b *byteSize) Set(text string) error {
+	n, err := humanize.ParseBytes(text)
+	if err != nil || n == 0 || n > math.MaxInt64 {
+		return errors.New("give a size above zero, such as 512MiB")
+	}
+	*b = byteSize(n)
+	return nil
+}

@@ -1,0 +1,116 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/spf13/pflag"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/status"
+	"google.golang.org/grpc/test/bufconn"
+)
+
+// loaderConn is a connection to a loader, in this process or another.
+type loaderConn struct {
+	*grpc.ClientConn
+	// defaultSchema is known only of a loader in this process.
+	defaultSchema string
+	stop          func()
+}
+
+// Close also ends a loader in this process.
+func (c *loaderConn) Close() {
+	_ = c.ClientConn.Close()
+	if c.stop != nil {
+		c.stop()
+	}
+}
+
+func dialLoader(target string, options ...grpc.DialOption) (*grpc.ClientConn, error) {
+	reconnect := backoff.DefaultConfig
+	reconnect.BaseDelay, reconnect.MaxDelay = 100*time.Millisecond, 3*time.Second
+	return grpc.NewClient(target, append(options,
+		grpc.WithUserAgent(userAgent()),
+		grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: 10 * time.Second}),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 15 * time.Second, Timeout: 20 * time.Second}),
+	)...)
+}
+
+// startLoader runs a loader in this process. It is reached through memory, so it opens no port.
+func (f *databaseFlags) startLoader(ctx context.Context, a *app) (*loaderConn, error) {
+	db, err := f.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	listener := bufconn.Listen(1 << 20)
+	conn, err := dialLoader("passthrough:loader",
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return listener.DialContext(ctx) }))
+	if err != nil {
+		db.Close()
+		return nil, err
+	}
+	// It outlives a signal, so that its client decides how the run ends.
+	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		defer db.Close()
+		_ = f.newLoader(a, db).Serve(serving, listener) // Accepting from memory cannot fail.
+	}()
+	return &loaderConn{ClientConn: conn, defaultSchema: db.DefaultSchema(), stop: func() { stopServing(); <-stopped }}, nil
+}
+
+// remoteFlags say how to reach a loader in another process.
+type remoteFlags struct {
+	address string
+}
+
+func (f *remoteFlags) register(flags *pflag.FlagSet) {
+	flags.StringVar(&f.address, "loader", "", "the loader's `HOST:PORT`")
+}
+
+func (f *remoteFlags) dial() (*loaderConn, error) {
+	if _, _, err := net.SplitHostPort(f.address); err != nil {
+		return nil, errors.New("give the loader's address as --loader HOST:PORT, such as " + defaultListen)
+	}
+	conn, err := dialLoader("dns:///"+f.address, grpc.WithTransportCredentials(insecure.NewCredentials()))
+	if err != nil {
+		return nil, fmt.Errorf("--loader %s: %w", f.address, err)
+	}
+	return &loaderConn{ClientConn: conn}, nil
+}
+
+// eitherLoaderFlags serve the commands that ask a running loader, or start one of their own.
+type eitherLoaderFlags struct {
+	remote                  remoteFlags
+	local                   databaseFlags
+	remoteGroup, localGroup *pflag.FlagSet
+}
+
+func (f *eitherLoaderFlags) register(flags *pflag.FlagSet) {
+	f.remoteGroup = flagGroup(flags, f.remote.register)
+	f.localGroup = flagGroup(flags, f.local.register)
+}
+
+func (f *eitherLoaderFlags) connect(ctx context.Context, a *app) (*loaderConn, error) {
+	if f.remote.address != "" && (f.remoteGroup.Changed("loader") || !f.localGroup.Changed("dsn")) {
+		if err := refuseTyped(f.localGroup, "with --loader"); err != nil {
+			return nil, err
+		}
+		return f.remote.dial()
+	}
+	if err := refuseTyped(f.remoteGroup, "without --loader"); err != nil {
+		return nil, err
+	}
+	return f.local.startLoader(ctx, a)
+}
+
+// plainly drops gRPC's wrapping from a loader's answer.
+func plainly(err error) error { return errors.New(status.Convert(err).Message()) }

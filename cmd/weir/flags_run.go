@@ -1,0 +1,116 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/url"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
+	segmentv1 "github.com/weir-data/weir/api/proto/weir/segment/v1"
+	"github.com/weir-data/weir/services/extractor"
+)
+
+var compressions = map[string]segmentv1.Compression{
+	"none": segmentv1.Compression_COMPRESSION_UNSPECIFIED,
+	"s2":   segmentv1.Compression_COMPRESSION_S2,
+}
+
+// datasetFlags name the dataset that a module fills.
+type datasetFlags struct {
+	schema         string
+	allowAdditions bool
+}
+
+func (f *datasetFlags) register(flags *pflag.FlagSet) {
+	registerSchema(flags, &f.schema)
+	flags.BoolVar(&f.allowAdditions, "allow-additions", false, "take on a new version of the module that at most adds tables or columns, and keep the data")
+}
+
+func registerSchema(flags *pflag.FlagSet, schema *string) {
+	flags.StringVar(schema, "schema", "", "the PostgreSQL schema or ClickHouse database (default: the DSN's)")
+}
+
+// runFlags are all that an extractor takes, wherever its loader is.
+type runFlags struct {
+	source  sourceFlags
+	dataset datasetFlags
+
+	shard     shardFlag
+	finalOnly bool
+
+	spoolDir      string
+	spoolSize     byteSize
+	spoolIdle     time.Duration
+	compression   string
+	writeDuration time.Duration
+	writeSize     byteSize
+}
+
+func (f *runFlags) register(flags *pflag.FlagSet) {
+	f.source.register(flags)
+	f.dataset.register(flags)
+	f.spoolSize, f.writeSize = 8<<30, 512<<20
+	flags.Var(&f.shard, "shard", "load only part I, counted from 0, of the N parts of -s to -t")
+	flags.BoolVar(&f.finalOnly, "final-blocks-only", false, "follow the last final block, not the head, so that there is no reorg")
+	flags.StringVar(&f.spoolDir, "spool-dir", "./localdata/spool", "`folder` for segments on their way, with a sub-folder for each schema and shard")
+	flags.Var(&f.spoolSize, "spool-max-size", "disk budget, at which the stream waits")
+	flags.DurationVar(&f.spoolIdle, "spool-max-idle", 10*time.Second, "longest that a block waits in an unsealed segment; 0 is no limit")
+	flags.StringVar(&f.compression, "spool-compression", "none", "how segments are stored and sent: none or s2")
+	flags.DurationVar(&f.writeDuration, "db-write-target-duration", 3*time.Second, "how long one commit should take")
+	flags.Var(&f.writeSize, "db-write-max-size", "most rows in one commit, in bytes")
+}
+
+func (f *runFlags) check() error {
+	if _, ok := compressions[f.compression]; !ok {
+		return fmt.Errorf("--spool-compression is %q: use none or s2", f.compression)
+	}
+	if f.writeDuration <= 0 || f.spoolIdle < 0 {
+		return errors.New("--db-write-target-duration must be above 0, and --spool-max-idle at least 0")
+	}
+	return nil
+}
+
+func (f *runFlags) config(a *app, src *source, conn *loaderConn) (extractor.Config, error) {
+	part, err := f.shard.cut(src.asked, &f.source.blocks)
+	if err != nil {
+		return extractor.Config{}, err
+	}
+	return extractor.Config{
+		Source:         src.Source,
+		Module:         src.Module,
+		Loader:         loaderv1.NewLoaderServiceClient(conn),
+		Schema:         f.dataset.schema,
+		Blocks:         src.available.Within(part),
+		Lowest:         &src.asked.Start,
+		ResumeTail:     f.source.blocks.fromHead(),
+		FinalOnly:      f.finalOnly,
+		AllowAdditions: f.dataset.allowAdditions,
+		Spool: extractor.SpoolConfig{
+			Dir:         filepath.Join(f.spoolDir, f.spoolName(conn)),
+			MaxSize:     int64(f.spoolSize),
+			Compression: compressions[f.compression],
+			MaxIdle:     f.spoolIdle,
+		},
+		Workers:        f.source.decodeWorkers(),
+		WriteDuration:  f.writeDuration,
+		MaxSegmentSize: int64(f.writeSize),
+		Log:            a.log,
+	}, nil
+}
+
+// spoolName lets several datasets and shards share one --spool-dir.
+func (f *runFlags) spoolName(conn *loaderConn) string {
+	name := "default"
+	if schema := cmp.Or(f.dataset.schema, conn.defaultSchema); schema != "" {
+		name = "schema-" + url.QueryEscape(schema)
+	}
+	if f.shard.count > 0 {
+		name += fmt.Sprintf(",shard-%d-of-%d", f.shard.index, f.shard.count)
+	}
+	return name
+}

@@ -1,0 +1,140 @@
+package main
+
+import (
+	"context"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"runtime"
+
+	"github.com/spf13/pflag"
+
+	"github.com/weir-data/weir/pkg/poolstate"
+	"github.com/weir-data/weir/pkg/span"
+	"github.com/weir-data/weir/services/extractor"
+	"github.com/weir-data/weir/services/extractor/blockfiles"
+	"github.com/weir-data/weir/services/extractor/stream"
+)
+
+// sourceFlags say where a module's blocks come from, and which.
+type sourceFlags struct {
+	module      moduleFlags
+	blocks      rangeFlags
+	stream      streamFlags
+	streamGroup *pflag.FlagSet
+	files       []string
+	workers     int
+}
+
+func (f *sourceFlags) register(flags *pflag.FlagSet) {
+	f.streamGroup = flagGroup(flags, f.stream.register)
+	flags.StringArrayVar(&f.files, "blocks", nil, "for pool-state, read Firehose blocks from this file or folder (`path`) in place of an endpoint; repeatable")
+	f.blocks.register(flags)
+	f.module.register(flags)
+	flags.IntVar(&f.workers, "decode-workers", 0, "blocks encoded at once; 0 is one for each core but one, up to 8")
+}
+
+func (f *sourceFlags) decodeWorkers() int {
+	if f.workers > 0 {
+		return f.workers
+	}
+	return min(max(runtime.GOMAXPROCS(0)-1, 1), 8)
+}
+
+// source is an opened source, with the module that it feeds.
+type source struct {
+	extractor.Source
+	*program
+	// asked is -s and -t, and available the blocks that the source can give.
+	asked     span.Span
+	available span.Set
+}
+
+func (f *sourceFlags) open(ctx context.Context, a *app, args []string) (*source, error) {
+	if f.workers < 0 || f.workers > 256 {
+		return nil, errors.New("--decode-workers must be from 0 to 256")
+	}
+	p, err := f.module.load(ctx, a, args)
+	if err != nil {
+		return nil, err
+	}
+	// A typed -e wins over WEIR_BLOCKS, and a typed --blocks over WEIR_ENDPOINT.
+	filesTyped := f.module.flags.Changed("blocks")
+	switch {
+	case filesTyped || len(f.files) > 0 && f.stream.Endpoint == "":
+		return f.openFiles(ctx, a, p)
+	case f.stream.Endpoint != "":
+		return f.openEndpoint(ctx, a, p)
+	}
+	return nil, errors.New("name a source: -e ENDPOINT, or for pool-state --blocks PATH")
+}
+
+func (f *sourceFlags) openFiles(ctx context.Context, a *app, p *program) (*source, error) {
+	if p.chain == nil {
+		return nil, errors.New("--blocks feeds pool-state alone: other packages run at a provider, named with -e")
+	}
+	if err := errors.Join(refuseTyped(f.streamGroup, "with --blocks"), refuseTyped(f.module.flags, "with --blocks", "final-blocks-only")); err != nil {
+		return nil, err
+	}
+	files, err := blockfiles.Open(ctx, f.files, p.chain, p.chain.Pools)
+	if err != nil {
+		return nil, err
+	}
+	p.Map = p.compute(files.Known)
+	held := files.Spans()
+	asked, err := f.blocks.resolve(held[0].Start, func(uint64) (uint64, error) {
+		return 0, errors.New("-s cannot be relative to the head with --blocks: give a block number")
+	})
+	if err != nil {
+		return nil, err
+	}
+	if len(held.Within(asked)) == 0 {
+		return nil, fmt.Errorf("the files hold none of blocks %s: theirs are from %d to %d", asked, held[0].Start, held[len(held)-1].Stop-1)
+	}
+	if lacking := span.Union(asked).Minus(held); f.blocks.stop.set && !asked.IsOpen() && len(lacking) > 0 {
+		a.log.WarnContext(ctx, "the files lack some of the blocks asked for", "blocks", lacking.Len(), "first", lacking[0].String())
+	}
+	return &source{Source: files, program: p, asked: asked, available: held}, nil
+}
+
+func (f *sourceFlags) openEndpoint(ctx context.Context, a *app, p *program) (*source, error) {
+	if p.chain != nil && f.module.chain == "" {
+		return nil, fmt.Errorf("pool-state with -e needs --chain, since another chain's addresses would give empty blocks that look complete: "+
+			"name one of %v, or a file that describes yours", poolstate.ChainNames())
+	}
+	provided, err := p.provided()
+	if err != nil {
+		return nil, err
+	}
+	config, err := f.stream.config()
+	if err != nil {
+		return nil, err
+	}
+	config.Modules, config.OutputModule, config.Log, config.UserAgent = provided.Modules, provided.Name, a.log, userAgent()
+	client, err := stream.New(config)
+	if err != nil {
+		return nil, err
+	}
+	if p.chain != nil {
+		if err := client.CheckChain(ctx, expectedChain(p.chain, f.module.chain)); err != nil {
+			return nil, err
+		}
+	}
+	asked, err := f.blocks.resolve(provided.InitialBlock, func(blocks uint64) (uint64, error) { return client.ResolveStart(ctx, -int64(blocks)) })
+	if err != nil {
+		return nil, err
+	}
+	if asked.Start < provided.InitialBlock {
+		return nil, fmt.Errorf("-s %d is below block %d, where module %s begins: start there or later", asked.Start, provided.InitialBlock, p.Identity.GetName())
+	}
+	return &source{Source: client, program: p, asked: asked, available: span.Union(asked)}, nil
+}
+
+func expectedChain(chain *poolstate.Chain, typed string) stream.Chain {
+	_, builtin := poolstate.BuiltinChain(typed)
+	expected := stream.Chain{Name: chain.Name, Custom: !builtin}
+	if known := chain.KnownBlock; known != nil {
+		expected.Number, expected.Hash = known.Number, hex.EncodeToString(known.Hash[:])
+	}
+	return expected
+}

@@ -1,0 +1,28 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/weir-data/weir/services/extractor"
+)
+
+func newInspectCommand(a *app) *cobra.Command {
+	var flags sourceFlags
+	cmd := &cobra.Command{
+		Use:     "inspect PACKAGE [MODULE]",
+		Short:   "Print a module's rows as JSON lines, with no database",
+		Long:    "Print the rows of final blocks as JSON lines, with no database.\n\n" + packageHelp,
+		Example: "  weir inspect pool-state --chain mainnet -e ENDPOINT -s 20000000 -t +1",
+		Args:    packageArgs,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			src, err := flags.open(cmd.Context(), a, args)
+			if err != nil {
+				return err
+			}
+			return extractor.Inspect(cmd.Context(), src.Source, src.Module, src.available.Within(src.asked), flags.decodeWorkers(), cmd.OutOrStdout())
+		},
+	}
+	cmd.Flags().SortFlags = false
+	flags.register(cmd.Flags())
+	return cmd
+}

@@ -1,0 +1,66 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+)
+
+// app is what every command shares.
+type app struct {
+	stderr   io.Writer
+	terminal bool
+	level    slog.Level
+	log      *slog.Logger
+}
+
+func newRootCommand() *cobra.Command {
+	a := &app{stderr: os.Stderr, terminal: term.IsTerminal(int(os.Stderr.Fd()))}
+	root := &cobra.Command{
+		Use:   "weir",
+		Short: "Move Substreams data into PostgreSQL and ClickHouse, exactly once",
+		Long: `Weir moves Substreams data into PostgreSQL and ClickHouse, exactly once.
+
+Every flag is also a variable: --spool-dir is WEIR_SPOOL_DIR. A flag that can be
+repeated takes one value on each line of its variable.`,
+		Version:       version,
+		SilenceUsage:  true,
+		SilenceErrors: true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			if err := readEnvironment(cmd.Flags()); err != nil {
+				return err
+			}
+			a.log = a.newLogger()
+			return nil
+		},
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w: see `%s --help`", err, cmd.CommandPath())
+	})
+	root.PersistentFlags().TextVar(&a.level, "log-level", slog.LevelInfo, "least `level` to log: debug, info, warn or error")
+	root.AddCommand(
+		newSinkCommand(a),
+		newExtractorCommand(a),
+		newLoaderCommand(a),
+		newSetupCommand(a),
+		newInspectCommand(a),
+		newStatusCommand(a),
+		newPackageCommand(),
+	)
+	return root
+}
+
+// newLogger writes text for a person, and JSON for a collector.
+func (a *app) newLogger() *slog.Logger {
+	options := &slog.HandlerOptions{Level: a.level}
+	if a.terminal {
+		return slog.New(slog.NewTextHandler(a.stderr, options))
+	}
+	return slog.New(slog.NewJSONHandler(a.stderr, options))
+}
+
+func userAgent() string { return "weir/" + version }

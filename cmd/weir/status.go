@@ -1,0 +1,151 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+	"github.com/spf13/cobra"
+
+	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
+	"github.com/weir-data/weir/pkg/span"
+)
+
+func newStatusCommand(a *app) *cobra.Command {
+	var either eitherLoaderFlags
+	var schema string
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:     "status",
+		Short:   "Show each dataset, the ranges that it holds and the gaps between them",
+		Example: "  weir status --loader " + defaultListen,
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			conn, err := either.connect(cmd.Context(), a)
+			if err != nil {
+				return err
+			}
+			defer conn.Close()
+			var req loaderv1.StatusRequest
+			if schema != "" {
+				req.Schema = &schema
+			}
+			resp, err := loaderv1.NewLoaderServiceClient(conn).Status(cmd.Context(), &req)
+			if err != nil {
+				return plainly(err)
+			}
+			if asJSON {
+				return printStatusJSON(cmd.OutOrStdout(), resp.GetDatasets())
+			}
+			return printStatus(cmd.OutOrStdout(), resp.GetDatasets())
+		},
+	}
+	either.register(cmd.Flags())
+	cmd.Flags().StringVar(&schema, "schema", "", "show only this PostgreSQL schema or ClickHouse database")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON, in which every stop is exclusive")
+	return cmd
+}
+
+func describeModule(m *loaderv1.Module) string {
+	text := m.GetPackage() + " " + m.GetName()
+	if m.GetChain() != "" {
+		text += " on " + m.GetChain()
+	}
+	return text
+}
+
+func printStatus(out io.Writer, datasets []*loaderv1.Dataset) error {
+	var text strings.Builder
+	if len(datasets) == 0 {
+		text.WriteString("No datasets.\n")
+	}
+	for _, d := range datasets {
+		fmt.Fprintf(&text, "%s: %s\n", d.GetSchema(), describeModule(d.GetModule()))
+		held, gaps := span.SetFromProto(d.GetHeld()), span.SetFromProto(d.GetGaps())
+		for _, s := range held {
+			if len(gaps) > 0 && gaps[0].Stop == s.Start {
+				fmt.Fprintf(&text, "  gap      %-21s %s\n", gaps[0], countBlocks(gaps[0].Len()))
+				gaps = gaps[1:]
+			}
+			fmt.Fprintf(&text, "  held     %-21s %s\n", s, countBlocks(s.Len()))
+		}
+		if len(held) == 0 {
+			text.WriteString("  no blocks yet\n")
+		}
+		for _, c := range claimsOf(d) {
+			blocks := span.Span{Start: c.Next, Stop: span.Open}
+			if c.Stop != nil {
+				blocks.Stop = *c.Stop
+			}
+			fmt.Fprintf(&text, "  claimed  %-21s by %s", blocks, c.Owner)
+			if c.Live {
+				text.WriteString(", last seen at the head")
+			}
+			text.WriteString("\n")
+		}
+	}
+	_, err := io.WriteString(out, text.String())
+	return err
+}
+
+func countBlocks(n uint64) string {
+	return humanize.Comma(int64(n)) + " " + english.PluralWord(int(n), "block", "")
+}
+
+// claimStatus is an unfinished range. It has no stop if it follows the head.
+type claimStatus struct {
+	Next  uint64  `json:"next"`
+	Stop  *uint64 `json:"stop"`
+	Owner string  `json:"owner"`
+	Live  bool    `json:"live"`
+}
+
+func claimsOf(d *loaderv1.Dataset) []claimStatus {
+	claims := []claimStatus{}
+	for _, r := range d.GetRanges() {
+		if r.GetOwner() == "" {
+			continue
+		}
+		claim := claimStatus{Next: r.GetPosition().GetNextBlock(), Owner: r.GetOwner(), Live: r.GetLive()}
+		if s := span.FromProto(r.GetSpan()); !s.IsOpen() {
+			claim.Stop = &s.Stop
+		}
+		claims = append(claims, claim)
+	}
+	return claims
+}
+
+func printStatusJSON(out io.Writer, datasets []*loaderv1.Dataset) error {
+	type datasetStatus struct {
+		Schema      string        `json:"schema"`
+		Package     string        `json:"package"`
+		Module      string        `json:"module"`
+		ModuleHash  string        `json:"module_hash"`
+		Chain       string        `json:"chain"`
+		LowestBlock *uint64       `json:"lowest_block"`
+		Ranges      span.Set      `json:"ranges"`
+		Gaps        span.Set      `json:"gaps"`
+		Claims      []claimStatus `json:"claims"`
+	}
+	statuses := make([]datasetStatus, len(datasets))
+	for i, d := range datasets {
+		m := d.GetModule()
+		statuses[i] = datasetStatus{
+			Schema: d.GetSchema(), Package: m.GetPackage(), Module: m.GetName(), ModuleHash: m.GetHash(), Chain: m.GetChain(),
+			LowestBlock: d.LowestBlock,
+			Ranges:      append(span.Set{}, span.SetFromProto(d.GetHeld())...),
+			Gaps:        append(span.Set{}, span.SetFromProto(d.GetGaps())...),
+			Claims:      claimsOf(d),
+		}
+	}
+	return printJSON(out, map[string]any{"datasets": statuses})
+}
+
+func printJSON(out io.Writer, value any) error {
+	encoder := json.NewEncoder(out)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
+}

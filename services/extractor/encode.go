@@ -1,0 +1,124 @@
+package extractor
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/weir-data/weir/pkg/codec"
+)
+
+const (
+	queuedPerWorker = 4
+	// queuedBytes bounds the payloads in flight. A larger block goes through alone.
+	queuedBytes = 32 << 20
+)
+
+// event is a block or an undo on its way through the encoder.
+type event struct {
+	block Block
+	undo  *Undo
+
+	// The rest may be read once encoded is closed.
+	encoded chan struct{}
+	rows    *codec.Batch
+	parent  string
+	err     error
+}
+
+func (ev *event) weight() int64 { return min(int64(len(ev.block.Payload)), queuedBytes) }
+
+// encoder is a Receiver that encodes blocks on several workers, and hands them
+// on in the stream's order.
+type encoder struct {
+	module  Module
+	batches sync.Pool
+	room    *semaphore.Weighted
+	work    chan *event
+
+	streaming context.Context
+	stop      context.CancelFunc
+	// events is closed when the stream has ended, and then err says how. What
+	// had arrived when the context ended is still delivered: it is paid for.
+	events chan *event
+	err    error
+}
+
+// startEncoder streams req. The caller reads events, releases each, and closes the encoder.
+func startEncoder(ctx context.Context, source Source, req Request, module Module, plan *codec.Plan, workers int) *encoder {
+	workers = max(workers, 1)
+	e := &encoder{
+		module:  module,
+		batches: sync.Pool{New: func() any { return plan.NewBatch() }},
+		room:    semaphore.NewWeighted(queuedBytes),
+		work:    make(chan *event, workers*queuedPerWorker),
+		events:  make(chan *event, workers*queuedPerWorker),
+	}
+	e.streaming, e.stop = context.WithCancel(ctx)
+	for range workers {
+		go func() {
+			for ev := range e.work {
+				ev.err = e.encode(ev)
+				close(ev.encoded)
+			}
+		}()
+	}
+	go func() {
+		defer close(e.events)
+		defer close(e.work)
+		e.err = source.Stream(e.streaming, req, e)
+	}()
+	return e
+}
+
+// Block implements Receiver.
+func (e *encoder) Block(b Block) error { return e.enqueue(&event{block: b}) }
+
+// Undo implements Receiver.
+func (e *encoder) Undo(u Undo) error { return e.enqueue(&event{undo: &u}) }
+
+func (e *encoder) enqueue(ev *event) error {
+	if err := e.room.Acquire(e.streaming, ev.weight()); err != nil {
+		return err
+	}
+	ev.encoded = make(chan struct{})
+	e.work <- ev
+	e.events <- ev
+	return nil
+}
+
+func (e *encoder) encode(ev *event) error {
+	if ev.undo != nil {
+		return nil
+	}
+	b, message := ev.block, ev.block.Payload
+	if e.module.Map != nil {
+		mapped, err := e.module.Map(b)
+		if err != nil {
+			return fmt.Errorf("block %d: %w", b.Number, err)
+		}
+		message, ev.parent = mapped.Message, mapped.Parent
+	}
+	ev.rows = e.batches.Get().(*codec.Batch)
+	return ev.rows.Encode(codec.Block{Number: b.Number, Hash: b.Hash, Time: b.Time}, message)
+}
+
+// release gives back the memory of an event that has been dealt with.
+func (e *encoder) release(ev *event) {
+	<-ev.encoded
+	if ev.rows != nil {
+		ev.rows.Reset()
+		e.batches.Put(ev.rows)
+	}
+	e.room.Release(ev.weight())
+}
+
+// close ends the stream, and waits for it.
+func (e *encoder) close() {
+	e.stop()
+	for ev := range e.events {
+		e.release(ev)
+	}
+}

@@ -1,0 +1,112 @@
+package extractor
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"google.golang.org/protobuf/proto"
+
+	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
+	"github.com/weir-data/weir/pkg/schema"
+	"github.com/weir-data/weir/pkg/segment"
+)
+
+// The spool's side files.
+const (
+	identityFile = "identity"
+	ledgerFile   = "ledger"
+)
+
+// identity says who a spool is, and what its segments were encoded for.
+type identity struct {
+	Owner      string            `json:"owner"`
+	DatasetID  string            `json:"dataset_id"`
+	Database   loaderv1.Database `json:"database"`
+	ModuleHash string            `json:"module_hash"`
+	Layout     string            `json:"layout"`
+}
+
+// memory is what a spool keeps besides segments.
+type memory struct {
+	spool *segment.Spool
+	dir   string
+	identity
+	// ledger is the dataset as last seen, which lets a run start without its loader. It may be nil.
+	ledger *loaderv1.Dataset
+}
+
+// recall reads the spool's memory, and refuses a spool that holds another module's rows.
+func recall(spool *segment.Spool, c Config, layout schema.Layout) (*memory, error) {
+	m := &memory{spool: spool, dir: c.Spool.Dir}
+	stored, err := spool.ReadFile(identityFile)
+	if err == nil {
+		err = json.Unmarshal(stored, &m.identity)
+	}
+	if isLost(err) {
+		if spool.Len() > 0 {
+			c.Log.Warn("the spool no longer says which dataset it is for, so its blocks will be streamed again", "spool", m.dir, "error", err)
+		}
+		m.Owner = rand.Text()
+		err = spool.Remove(spool.Entries()...)
+	}
+	if err != nil {
+		return nil, err
+	}
+
+	hash, fingerprint := c.Module.Identity.GetHash(), layout.Fingerprint()
+	if m.ModuleHash != hash || m.Layout != fingerprint {
+		if n := spool.Len(); n > 0 {
+			return nil, fmt.Errorf("spool %s holds %d segments of another module or version (hash %s): "+
+				"run that one until they are loaded, use another --spool-dir, or delete the spool", m.dir, n, m.ModuleHash)
+		}
+		m.identity = identity{Owner: m.Owner, ModuleHash: hash, Layout: fingerprint}
+		return m, nil
+	}
+
+	var ledger loaderv1.Dataset
+	if stored, err = spool.ReadFile(ledgerFile); err == nil && proto.Unmarshal(stored, &ledger) == nil && ledger.GetId() == m.DatasetID {
+		m.ledger = &ledger
+	}
+	return m, nil
+}
+
+func isLost(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, segment.ErrDamaged)
+}
+
+// bind ties the spool to dataset. One that is in use cannot change its dataset.
+func (m *memory) bind(dataset *loaderv1.Dataset, inUse bool) error {
+	if dataset.GetLayout() != m.Layout {
+		return errors.New("the loader makes other tables of this module than this extractor does: run the same release of Weir for both")
+	}
+	if dataset.GetId() == m.DatasetID {
+		return nil
+	}
+	if inUse {
+		return fmt.Errorf("spool %s was filled for another dataset than the one now in schema %q, which was dropped or is in another database: "+
+			"use another --spool-dir, or delete the spool", m.dir, dataset.GetSchema())
+	}
+	bound := m.identity
+	bound.DatasetID, bound.Database = dataset.GetId(), dataset.GetDatabase()
+	stored, err := json.Marshal(bound)
+	if err != nil {
+		return err
+	}
+	if err := m.spool.WriteFile(identityFile, stored, true); err != nil {
+		return err
+	}
+	m.identity = bound
+	return nil
+}
+
+// save is not synced: if it is lost, the next run asks the loader.
+func (m *memory) save() error {
+	stored, err := proto.Marshal(&loaderv1.Dataset{Id: m.ledger.GetId(), Ranges: m.ledger.GetRanges()})
+	if err != nil {
+		return err
+	}
+	return m.spool.WriteFile(ledgerFile, stored, false)
+}

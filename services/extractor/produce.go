@@ -1,0 +1,81 @@
+package extractor
+
+import (
+	"context"
+	"errors"
+	"syscall"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"github.com/dustin/go-humanize"
+
+	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
+	"github.com/weir-data/weir/pkg/codec"
+)
+
+// leastBudget is as far as a full disk lowers the spool's budget.
+const leastBudget = 4 << 20
+
+var formats = map[loaderv1.Database]codec.Format{
+	loaderv1.Database_DATABASE_POSTGRES:   codec.Postgres,
+	loaderv1.Database_DATABASE_CLICKHOUSE: codec.ClickHouse,
+}
+
+// produce runs one job after another, until ctx ends or one fails for good.
+func (e *Extractor) produce(ctx context.Context) error {
+	var plan *codec.Plan
+	fullDisk := backoff.NewExponentialBackOff()
+	for {
+		next, jobCtx, err := e.agenda.takeJob(ctx)
+		if err != nil {
+			return nil //nolint:nilerr // Ending ctx is how a producer is told to stop.
+		}
+		if plan == nil {
+			if plan, err = codec.Compile(e.schema, formats[e.agenda.database()]); err != nil {
+				return err
+			}
+		}
+
+		e.log.Info("streaming", "blocks", next.blocks().String(), "from_cursor", next.from.GetCursor() != "")
+		e.tally.begin(next, e.agenda.missing())
+		sealer := newSealer(e, next, plan)
+		switch err := e.stream(jobCtx, next, plan, sealer); {
+		case errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT):
+			if sealer.sealed > 0 {
+				fullDisk.Reset()
+			}
+			// Each time that the disk fills, the open segment is paid for again. A lower budget stops the stream first.
+			budget := min(e.spool.MaxSize(), max(sealer.spooled*3/4, leastBudget))
+			e.spool.SetMaxSize(budget)
+			wait := fullDisk.NextBackOff()
+			e.log.Warn("the disk is full, so the spool's budget is lowered until the next start: free some disk, or lower --spool-max-size",
+				"error", err, "budget", humanize.IBytes(uint64(budget)), "retry_in", wait.Round(time.Millisecond).String())
+			select {
+			case <-time.After(wait):
+			case <-ctx.Done():
+			}
+		case err != nil:
+			return err
+		}
+	}
+}
+
+// stream runs one job. It returns nil if the job is done, or if ctx ended it.
+func (e *Extractor) stream(ctx context.Context, j job, plan *codec.Plan, s *sealer) error {
+	defer s.abort()
+	req := Request{Start: j.from.GetNextBlock(), Cursor: j.from.GetCursor(), Stop: j.stop, FinalOnly: j.finalOnly}
+	enc := startEncoder(ctx, e.config.Source, req, e.config.Module, plan, e.config.Workers)
+	defer enc.close()
+
+	err := s.consume(ctx, enc)
+	switch {
+	case errors.Is(context.Cause(ctx), errReplanned):
+		return nil
+	case err == nil:
+		return s.finish()
+	case ctx.Err() != nil && errors.Is(err, context.Canceled):
+		err = nil
+	}
+	// Whatever ended the stream, the whole blocks before it are paid for.
+	return errors.Join(err, s.seal())
+}

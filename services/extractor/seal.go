@@ -1,0 +1,212 @@
+package extractor
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	segmentv1 "github.com/weir-data/weir/api/proto/weir/segment/v1"
+	"github.com/weir-data/weir/pkg/codec"
+	"github.com/weir-data/weir/pkg/segment"
+	"github.com/weir-data/weir/pkg/span"
+)
+
+// chunkSize is how many bytes of rows are gathered before they are written.
+const chunkSize = 1 << 20
+
+// sealer cuts one job's encoded blocks into segments.
+type sealer struct {
+	*Extractor
+	stop uint64
+
+	// The open segment goes from one position to the other. They are the same pointer while there is none.
+	from, to *segmentv1.Position
+	blocks   uint64
+	live     bool
+	rows     *codec.Batch
+	writer   *segment.Writer
+	overdue  <-chan time.Time
+
+	// sealed counts segments, and spooled is the spool's size before the last write.
+	sealed  int
+	spooled int64
+}
+
+func newSealer(e *Extractor, j job, plan *codec.Plan) *sealer {
+	return &sealer{Extractor: e, stop: j.stop, from: j.from, to: j.from, rows: plan.NewBatch()}
+}
+
+// consume takes the encoder's events to the end of the stream, and returns how that ended.
+func (s *sealer) consume(ctx context.Context, enc *encoder) error {
+	for {
+		select {
+		case <-s.overdue:
+			if err := s.seal(); err != nil {
+				return err
+			}
+		case ev, ok := <-enc.events:
+			if !ok {
+				return enc.err
+			}
+			err := s.take(ctx, ev)
+			enc.release(ev)
+			if err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (s *sealer) take(ctx context.Context, ev *event) error {
+	if s.from == s.to && s.spool.Full() {
+		s.log.Debug("the spool is at its budget, so the stream waits")
+		if err := s.spool.WaitForRoom(ctx); err != nil {
+			return err
+		}
+	}
+	if ev.undo != nil {
+		return s.undo(*ev.undo)
+	}
+	<-ev.encoded
+	if ev.err != nil {
+		return ev.err
+	}
+	if err := s.checkFollows(ev.block, ev.parent); err != nil {
+		return err
+	}
+	return s.add(ev.block, ev.rows)
+}
+
+func (s *sealer) checkFollows(b Block, parent string) error {
+	next, last := s.to.GetNextBlock(), s.to.GetLastHash()
+	switch {
+	case b.Number < next || b.Number >= s.stop:
+		return fmt.Errorf("the source sent block %d where block %d was next, of a range that stops at %d", b.Number, next, s.stop)
+	case !s.config.Module.EveryBlock:
+	case b.Number != next:
+		return fmt.Errorf("the source left out block %d and sent %d: start there with -s, or use a source that has every block", next, b.Number)
+	case last != "" && parent != last:
+		return fmt.Errorf("block %d has parent %s, but block %d was %s: the source mixes two forks or chains", b.Number, parent, next-1, last)
+	}
+	return nil
+}
+
+func (s *sealer) add(b Block, rows *codec.Batch) error {
+	if s.from == s.to && s.config.Spool.MaxIdle > 0 {
+		s.overdue = time.After(s.config.Spool.MaxIdle)
+	}
+	// A large block is written as it is, so that it is not held twice.
+	if rows.Size() >= chunkSize {
+		if err := s.write(s.rows, rows); err != nil {
+			return err
+		}
+	} else if s.rows.Append(rows); s.rows.Size() >= chunkSize {
+		if err := s.write(s.rows); err != nil {
+			return err
+		}
+	}
+	s.to = &segmentv1.Position{
+		NextBlock: b.Number + 1, LastHash: b.Hash, Cursor: b.Cursor,
+		ReversibleFrom: min(max(b.ReversibleFrom, s.to.GetReversibleFrom()), b.Number+1),
+	}
+	s.blocks++
+	s.live = b.Live
+	s.tally.streamed(b)
+
+	if b.Live || s.largeEnough() {
+		return s.seal()
+	}
+	return nil
+}
+
+func (s *sealer) largeEnough() bool {
+	unwritten := int64(s.rows.Size())
+	size, budget := unwritten, s.spool.MaxSize()
+	if s.writer != nil {
+		size += s.writer.Size()
+	}
+	// Several segments fit in the budget, so that one is built while another is shipped.
+	return size >= min(s.sizer.Target(), budget/4) || s.spool.Size()+unwritten >= budget
+}
+
+// undo is a segment of its own, after the blocks that it removes, wherever those are by now.
+func (s *sealer) undo(u Undo) error {
+	if err := s.seal(); err != nil {
+		return err
+	}
+	next := u.Number + 1
+	if next > s.to.GetNextBlock() {
+		return fmt.Errorf("the source sent an undo to block %d, which it has not sent", u.Number)
+	}
+	s.log.Info("reorg", "last_valid_block", u.Number, "depth", s.to.GetNextBlock()-next)
+	s.to = &segmentv1.Position{NextBlock: next, LastHash: u.Hash, Cursor: u.Cursor, ReversibleFrom: min(s.to.GetReversibleFrom(), next)}
+	s.live = true
+	return s.seal()
+}
+
+// finish seals the end of a range. A backfill leaves out blocks with no output,
+// so a clean end of the stream vouches for all up to the stop block.
+func (s *sealer) finish() error {
+	if next := s.to.GetNextBlock(); next < s.stop {
+		if s.config.Module.EveryBlock || s.stop == span.Open {
+			return errors.Join(fmt.Errorf("the source ended before block %d", next), s.seal())
+		}
+		s.to = &segmentv1.Position{NextBlock: s.stop, LastHash: s.to.GetLastHash(), ReversibleFrom: s.stop}
+	}
+	return s.seal()
+}
+
+// write moves batches into the open segment's file. A failure loses the whole segment.
+func (s *sealer) write(batches ...*codec.Batch) (err error) {
+	defer func() {
+		if err != nil {
+			s.abort()
+		}
+	}()
+	s.spooled = s.spool.Size()
+	if s.writer == nil {
+		if s.writer, err = s.spool.Create(); err != nil {
+			return err
+		}
+	}
+	for _, batch := range batches {
+		if err := batch.Chunks(s.writer.WriteChunk); err != nil {
+			return err
+		}
+		batch.Reset()
+	}
+	return nil
+}
+
+// seal makes the open segment durable, if there is one.
+func (s *sealer) seal() error {
+	if s.from == s.to {
+		return nil
+	}
+	if err := s.write(s.rows); err != nil {
+		return err
+	}
+	from := proto.CloneOf(s.from)
+	from.Cursor = ""
+	header := &segmentv1.Header{Id: rand.Text(), From: from, To: s.to, StopBlock: s.stop, Live: s.live, Blocks: s.blocks}
+	_, err := s.writer.Seal(header)
+	if err == nil {
+		s.from, s.writer = s.to, nil
+		s.sealed++
+	}
+	s.abort()
+	return err
+}
+
+// abort forgets the open segment.
+func (s *sealer) abort() {
+	if s.writer != nil {
+		s.writer.Abort()
+	}
+	s.rows.Reset()
+	s.to, s.blocks, s.live, s.writer, s.overdue = s.from, 0, false, nil, nil
+}
