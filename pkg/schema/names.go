@@ -19,7 +19,7 @@ const ledgerPrefix = "_weir_"
 // reservedColumns are Weir's own columns, and those that either database gives to every table.
 var reservedColumns = []string{
 	BlockNumberColumn, BlockTimestampColumn, VersionColumn, DeletedColumn,
-	RowIDColumn, ParentRowIDColumn, ParentTableColumn, ParentFieldColumn, "_epoch", "_epoch_",
+	RowIDColumn, ParentRowIDColumn, ParentTableColumn, ParentFieldColumn, "_lease_",
 	"ctid", "cmin", "cmax", "xmin", "xmax", "tableoid",
 	"_row_exists", "_block_number", "_block_offset", "_part", "_part_offset", "_partition_id",
 }

@@ -1,0 +1,152 @@
+package dbchanges
+
+import (
+	"bytes"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"time"
+
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/dynamicpb"
+)
+
+// append writes a column's text as its field. An empty text leaves any field but a string or bytes unset.
+func (c *column) append(row, text []byte) ([]byte, error) {
+	switch {
+	case len(text) == 0 && !c.text:
+		return row, nil
+	case c.Message() != nil && c.Message().FullName() != "google.protobuf.Timestamp":
+		return c.appendJSON(row, text)
+	case !c.IsList():
+		return c.appendScalar(row, text)
+	}
+	elements, err := splitList(text)
+	for i := 0; err == nil && i < len(elements); i++ {
+		row, err = c.appendScalar(row, elements[i])
+	}
+	return row, err
+}
+
+// appendJSON lets the protobuf library read a struct, a list of them or a map, as the only field of a row.
+func (c *column) appendJSON(row, text []byte) ([]byte, error) {
+	if !json.Valid(text) {
+		return nil, errors.New("it is not JSON")
+	}
+	message := dynamicpb.NewMessage(c.ContainingMessage())
+	if err := (protojson.UnmarshalOptions{AllowPartial: true}).Unmarshal(fmt.Appendf(nil, `{%q:%s}`, c.TextName(), text), message); err != nil {
+		return nil, err
+	}
+	return proto.MarshalOptions{AllowPartial: true}.MarshalAppend(row, message)
+}
+
+// splitList reads a JSON array, or the lists without quotes that the Rust crate writes: [a,b] and '{a,b}'.
+func splitList(text []byte) ([][]byte, error) {
+	var raw []json.RawMessage
+	if json.Unmarshal(text, &raw) == nil {
+		elements := make([][]byte, len(raw))
+		for i, element := range raw {
+			var unquoted string
+			if elements[i] = element; element[0] == '"' && json.Unmarshal(element, &unquoted) == nil {
+				elements[i] = []byte(unquoted)
+			} else if bytes.ContainsAny(element[:1], "n[{") {
+				return nil, errors.New("a list's elements cannot be null, lists or objects")
+			}
+		}
+		return elements, nil
+	}
+	text = bytes.Trim(text, "'")
+	if len(text) >= 2 {
+		ends, inside := string([]byte{text[0], text[len(text)-1]}), text[1:len(text)-1]
+		if (ends == "[]" || ends == "{}") && !bytes.ContainsAny(inside, `"'\`) {
+			if len(inside) == 0 {
+				return nil, nil
+			}
+			return bytes.Split(inside, []byte(",")), nil
+		}
+	}
+	return nil, errors.New("write a list as a JSON array")
+}
+
+func (c *column) appendScalar(row, text []byte) ([]byte, error) {
+	var err error
+	switch c.Kind() {
+	case protoreflect.StringKind:
+	case protoreflect.BytesKind:
+		text, err = hex.AppendDecode(nil, bytes.TrimPrefix(bytes.TrimPrefix(text, []byte("0x")), []byte(`\x`)))
+	case protoreflect.MessageKind:
+		text, err = timestamp(string(text))
+	default:
+		return c.appendNumber(row, string(text))
+	}
+	return protowire.AppendBytes(protowire.AppendTag(row, c.Number(), protowire.BytesType), text), err
+}
+
+func (c *column) appendNumber(row []byte, text string) ([]byte, error) {
+	bits, err := c.parseNumber(text)
+	if invalid, ok := errors.AsType[*strconv.NumError](err); ok {
+		err = fmt.Errorf("%w for %s", invalid.Err, c.Kind())
+	}
+	switch c.Kind() {
+	case protoreflect.Fixed32Kind, protoreflect.Sfixed32Kind, protoreflect.FloatKind:
+		return protowire.AppendFixed32(protowire.AppendTag(row, c.Number(), protowire.Fixed32Type), uint32(bits)), err
+	case protoreflect.Fixed64Kind, protoreflect.Sfixed64Kind, protoreflect.DoubleKind:
+		return protowire.AppendFixed64(protowire.AppendTag(row, c.Number(), protowire.Fixed64Type), bits), err
+	case protoreflect.Sint32Kind, protoreflect.Sint64Kind:
+		bits = protowire.EncodeZigZag(int64(bits))
+	default:
+	}
+	return protowire.AppendVarint(protowire.AppendTag(row, c.Number(), protowire.VarintType), bits), err
+}
+
+func (c *column) parseNumber(text string) (uint64, error) {
+	size := 32
+	switch c.Kind() {
+	case protoreflect.BoolKind:
+		v, err := strconv.ParseBool(text)
+		return protowire.EncodeBool(v), err
+	case protoreflect.FloatKind:
+		v, err := strconv.ParseFloat(text, 32)
+		return uint64(math.Float32bits(float32(v))), err
+	case protoreflect.DoubleKind:
+		v, err := strconv.ParseFloat(text, 64)
+		return math.Float64bits(v), err
+	case protoreflect.Uint32Kind, protoreflect.Fixed32Kind:
+		return strconv.ParseUint(text, 10, 32)
+	case protoreflect.Uint64Kind, protoreflect.Fixed64Kind:
+		return strconv.ParseUint(text, 10, 64)
+	case protoreflect.EnumKind:
+		if named := c.Enum().Values().ByName(protoreflect.Name(text)); named != nil {
+			return uint64(named.Number()), nil
+		}
+	case protoreflect.Int64Kind, protoreflect.Sint64Kind, protoreflect.Sfixed64Kind:
+		size = 64
+	default:
+	}
+	v, err := strconv.ParseInt(text, 10, size)
+	return uint64(v), err
+}
+
+// timestamp gives the wire form of a google.protobuf.Timestamp.
+func timestamp(text string) ([]byte, error) {
+	seconds, err := strconv.ParseInt(text, 10, 64)
+	nanos := 0
+	for _, layout := range []string{time.RFC3339, time.DateTime} {
+		if err != nil {
+			var t time.Time
+			t, err = time.Parse(layout, text)
+			seconds, nanos = t.Unix(), t.Nanosecond()
+		}
+	}
+	if err != nil {
+		return nil, errors.New("write a time in RFC 3339, or as seconds since 1970")
+	}
+	wire := protowire.AppendVarint(protowire.AppendTag(nil, 1, protowire.VarintType), uint64(seconds))
+	return protowire.AppendVarint(protowire.AppendTag(wire, 2, protowire.VarintType), uint64(nanos)), nil
+}
