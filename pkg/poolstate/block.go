@@ -66,28 +66,28 @@ func scanBlock(input []byte) (*block, error) {
 func (b *block) scan(input []byte) error {
 	var hash, header []byte
 	var systemCalls [][]byte
-	f := fields{rest: input}
+	f := fields{message: input}
 	for f.next() {
 		switch f.tag {
 		case 1<<3 | varint:
 			b.Version = int32(f.number)
 		case 2<<3 | delimited:
-			hash = f.bytes
+			hash = f.bytes()
 		case 3<<3 | varint:
 			b.Number = f.number
 		case 5<<3 | delimited:
-			header = f.bytes
+			header = f.bytes()
 		case 10<<3 | delimited:
-			f.err = b.scanTransaction(f.bytes)
+			f.err = b.scanTransaction(f.bytes())
 		case 12<<3 | varint:
 			b.Base = f.number == detailBase
 			if !b.Base && f.number != detailExtended {
 				f.err = fmt.Errorf("unknown detail level %d", f.number)
 			}
 		case 21<<3 | delimited:
-			systemCalls = append(systemCalls, f.bytes)
+			systemCalls = append(systemCalls, f.bytes())
 		case 1000<<3 | delimited:
-			f.err = b.scanPool(f.bytes)
+			f.err = b.scanPool(f.bytes())
 		}
 	}
 	if f.err != nil {
@@ -109,13 +109,13 @@ func (b *block) scanHeader(encoded []byte) error {
 		return errors.New("it has no header")
 	}
 	var timestamp timestamppb.Timestamp
-	f := fields{rest: encoded}
+	f := fields{message: encoded}
 	for f.next() {
 		switch f.tag {
 		case 1<<3 | delimited:
 			f.padInto(b.ParentHash[:])
 		case 12<<3 | delimited:
-			f.err = proto.Unmarshal(f.bytes, &timestamp)
+			f.err = proto.Unmarshal(f.bytes(), &timestamp)
 		}
 	}
 	b.Time = time.Unix(timestamp.GetSeconds(), int64(timestamp.GetNanos())).UTC()
@@ -127,7 +127,7 @@ func (b *block) scanTransaction(encoded []byte) error {
 	var status uint64
 	var receipt []byte
 	earlierCalls := len(b.calls)
-	f := fields{rest: encoded}
+	f := fields{message: encoded}
 	for f.next() {
 		switch f.tag {
 		case 20<<3 | varint:
@@ -141,9 +141,9 @@ func (b *block) scanTransaction(encoded []byte) error {
 		case 30<<3 | varint:
 			status = f.number
 		case 31<<3 | delimited:
-			receipt = f.bytes
+			receipt = f.bytes()
 		case 32<<3 | delimited:
-			b.calls = append(b.calls, f.bytes)
+			b.calls = append(b.calls, f.bytes())
 		}
 	}
 	// An unknown status is not a failure: the receipt has logs only if they survived.
@@ -151,9 +151,9 @@ func (b *block) scanTransaction(encoded []byte) error {
 		b.calls = b.calls[:earlierCalls]
 		return f.err
 	}
-	for f = (fields{rest: receipt}); f.next(); {
+	for f = (fields{message: receipt}); f.next(); {
 		if f.tag == 4<<3|delimited {
-			f.err = b.scanLog(tx, f.bytes)
+			f.err = b.scanLog(tx, f.bytes())
 		}
 	}
 	return f.err
@@ -161,24 +161,24 @@ func (b *block) scanTransaction(encoded []byte) error {
 
 func (b *block) scanLog(tx *transaction, encoded []byte) error {
 	l := receiptLog{tx: tx}
-	f := fields{rest: encoded}
+	f := fields{message: encoded}
 	for f.next() {
 		switch f.tag {
 		case 1<<3 | delimited:
 			f.padInto(l.address[:])
 		case 2<<3 | delimited:
 			if l.topicCount < len(l.topics) {
-				l.topics[l.topicCount] = asWord(f.bytes)
+				l.topics[l.topicCount] = asWord(f.bytes())
 			}
 			l.topicCount++
 		case 3<<3 | delimited:
-			l.data, l.dataSize = f.bytes, len(f.bytes)
+			l.data, l.dataSize = f.bytes(), int(f.number)
 		case 6<<3 | varint:
 			l.blockIndex = f.number
 		case 7<<3 | varint:
 			l.ordinal = f.number
 		case 1000<<3 | delimited:
-			f.err = l.scanOutline(f.bytes)
+			f.err = l.scanOutline(f.bytes())
 			b.outlined = true
 		}
 	}
@@ -195,17 +195,17 @@ func (b *block) scanLog(tx *transaction, encoded []byte) error {
 
 func (l *receiptLog) scanOutline(encoded []byte) error {
 	l.outlined = true
-	f := fields{rest: encoded}
+	f := fields{message: encoded}
 	for f.next() {
 		switch f.tag {
 		case 1<<3 | delimited:
-			copy(l.signature[:], f.bytes)
+			copy(l.signature[:], f.bytes())
 		case 2<<3 | varint:
 			l.topicCount = int(f.number)
 		case 3<<3 | varint:
 			l.dataSize = int(f.number)
 		case 4<<3 | delimited:
-			l.topics[1] = asWord(f.bytes)
+			l.topics[1] = asWord(f.bytes())
 		}
 	}
 	return f.err
@@ -213,7 +213,7 @@ func (l *receiptLog) scanOutline(encoded []byte) error {
 
 func (b *block) scanPool(encoded []byte) error {
 	var pool Pool
-	f := fields{rest: encoded}
+	f := fields{message: encoded}
 	for f.next() {
 		switch f.tag {
 		case 1<<3 | varint:

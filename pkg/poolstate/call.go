@@ -38,7 +38,7 @@ type write struct {
 
 func (c *call) scan(encoded []byte) error {
 	*c = call{encodedWrites: c.encodedWrites[:0], encodedPreimages: c.encodedPreimages[:0]}
-	f := fields{rest: encoded}
+	f := fields{message: encoded}
 	for f.next() {
 		switch f.tag {
 		case 4<<3 | varint:
@@ -46,13 +46,13 @@ func (c *call) scan(encoded []byte) error {
 		case 6<<3 | delimited:
 			f.padInto(c.address[:])
 		case 13<<3 | delimited:
-			c.returned = f.bytes
+			c.returned = f.bytes()
 		case 14<<3 | delimited:
-			c.input = f.bytes
+			c.input = f.bytes()
 		case 20<<3 | delimited:
-			c.encodedPreimages = append(c.encodedPreimages, f.bytes)
+			c.encodedPreimages = append(c.encodedPreimages, f.bytes())
 		case 21<<3 | delimited:
-			c.encodedWrites = append(c.encodedWrites, f.bytes)
+			c.encodedWrites = append(c.encodedWrites, f.bytes())
 		case 30<<3 | varint:
 			c.reverted = f.number != 0
 		case 32<<3 | varint:
@@ -63,7 +63,7 @@ func (c *call) scan(encoded []byte) error {
 }
 
 func scanWrite(encoded []byte) (w write, err error) {
-	f := fields{rest: encoded}
+	f := fields{message: encoded}
 	for f.next() {
 		switch f.tag {
 		case 1<<3 | delimited:
@@ -90,13 +90,13 @@ func (c *call) decodePreimages() error {
 	c.preimages = make(map[word][]byte, len(c.encodedPreimages))
 	for _, entry := range c.encodedPreimages {
 		var key, value []byte
-		f := fields{rest: entry}
+		f := fields{message: entry}
 		for f.next() {
 			switch f.tag {
 			case 1<<3 | delimited:
-				key = f.bytes
+				key = f.bytes()
 			case 2<<3 | delimited:
-				value = f.bytes
+				value = f.bytes()
 			}
 		}
 		if f.err != nil {

@@ -16,64 +16,66 @@ const (
 // Firehose block is gas and balance changes, and stepping over them costs a
 // small part of decoding them.
 type fields struct {
-	rest []byte
-	err  error
+	message []byte
+	err     error
 
 	tag    uint64
-	number uint64 // of a varint field
-	bytes  []byte // of a delimited field
+	number uint64 // a varint field's value, or a delimited field's size
+	end    int    // of the field
 }
 
 // next moves to the next field. It returns false at the end, or once err is set.
 func (f *fields) next() bool {
-	if len(f.rest) == 0 || f.err != nil {
+	rest := f.message[f.end:]
+	if len(rest) == 0 || f.err != nil {
 		return false
 	}
-	f.tag = f.varint()
+	// Nearly every tag and size fits one or two bytes.
+	tag, tagSize := shortVarint(rest)
+	number, numberSize := shortVarint(rest[tagSize:])
+	size := tagSize + numberSize
+	if tag&7 == delimited {
+		size += int(number)
+	}
+	if tag < 8 || numberSize == 0 || size > len(rest) || tag&7 != delimited && tag&7 != varint {
+		return f.nextOfAnySize(rest)
+	}
+	f.tag, f.number, f.end = tag, number, f.end+size
+	return true
+}
+
+// shortVarint returns zeros unless b starts with a varint of one or two bytes.
+func shortVarint(b []byte) (value uint64, size int) {
 	switch {
-	case f.err != nil:
-	case f.tag>>3 == 0 || f.tag>>3 > uint64(protowire.MaxValidNumber):
-		f.err = fmt.Errorf("invalid field number %d", f.tag>>3)
-	case f.tag&7 == delimited:
-		size := f.varint()
-		if size > uint64(len(f.rest)) {
-			f.err = fmt.Errorf("cut short: field %d has %d of its %d bytes", f.tag>>3, len(f.rest), size)
-			break
-		}
-		f.bytes, f.rest = f.rest[:size], f.rest[size:]
-	case f.tag&7 == varint:
-		f.number = f.varint()
-	default:
-		number, wireType := protowire.DecodeTag(f.tag)
-		f.advance(protowire.ConsumeFieldValue(number, wireType, f.rest))
+	case len(b) > 0 && b[0] < 0x80:
+		return uint64(b[0]), 1
+	case len(b) > 1 && b[1] < 0x80:
+		return uint64(b[0]&0x7f) | uint64(b[1])<<7, 2
 	}
-	return f.err == nil
+	return 0, 0
 }
 
-func (f *fields) varint() uint64 {
-	if len(f.rest) > 0 && f.rest[0] < 0x80 {
-		value := uint64(f.rest[0])
-		f.rest = f.rest[1:]
-		return value
+func (f *fields) nextOfAnySize(rest []byte) bool {
+	_, _, size := protowire.ConsumeField(rest)
+	if size < 0 {
+		f.err = protowire.ParseError(size)
+		return false
 	}
-	value, n := protowire.ConsumeVarint(f.rest)
-	f.advance(n)
-	return value
+	tag, tagSize := protowire.ConsumeVarint(rest)
+	f.number, _ = protowire.ConsumeVarint(rest[tagSize:])
+	f.tag, f.end = tag, f.end+size
+	return true
 }
 
-func (f *fields) advance(n int) {
-	if n < 0 {
-		f.err = protowire.ParseError(n)
-		return
-	}
-	f.rest = f.rest[n:]
-}
+// bytes is a delimited field's value.
+func (f *fields) bytes() []byte { return f.message[f.end-int(f.number) : f.end] }
 
 // padInto sets dst, which must be zeros, to the field's value as a big-endian number.
 func (f *fields) padInto(dst []byte) {
-	if len(f.bytes) > len(dst) {
-		f.err = fmt.Errorf("field %d has %d bytes where %d are expected", f.tag>>3, len(f.bytes), len(dst))
+	value := f.bytes()
+	if len(value) > len(dst) {
+		f.err = fmt.Errorf("field %d has %d bytes where %d are expected", f.tag>>3, len(value), len(dst))
 		return
 	}
-	copy(dst[len(dst)-len(f.bytes):], f.bytes)
+	copy(dst[len(dst)-len(value):], value)
 }
