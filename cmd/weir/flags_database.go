@@ -97,6 +97,6 @@ func (f *databaseFlags) connect(ctx context.Context) (database, error) {
 	return d.connect(ctx, dsn, loader.DatabaseOptions{Connections: f.connections, WriteMode: mode})
 }
 
-func (f *databaseFlags) newLoader(a *app, db database) *loader.Server {
-	return loader.New(loader.Config{Database: db, Connections: f.connections, Log: a.log})
+func (f *databaseFlags) newLoader(a *app, db database, tokens loader.Tokens) *loader.Server {
+	return loader.New(loader.Config{Database: db, Connections: f.connections, Tokens: tokens, Log: a.log})
 }

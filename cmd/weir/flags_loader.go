@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"time"
 
@@ -62,29 +61,9 @@ func (f *databaseFlags) startLoader(ctx context.Context, a *app) (*loaderConn, e
 	go func() {
 		defer close(stopped)
 		defer db.Close()
-		_ = f.newLoader(a, db).Serve(serving, listener) // Accepting from memory cannot fail.
+		_ = f.newLoader(a, db, nil).Serve(serving, listener) // Accepting from memory cannot fail.
 	}()
 	return &loaderConn{ClientConn: conn, defaultSchema: db.DefaultSchema(), stop: func() { stopServing(); <-stopped }}, nil
-}
-
-// remoteFlags say how to reach a loader in another process.
-type remoteFlags struct {
-	address string
-}
-
-func (f *remoteFlags) register(flags *pflag.FlagSet) {
-	flags.StringVar(&f.address, "loader", "", "the loader's `HOST:PORT`")
-}
-
-func (f *remoteFlags) dial() (*loaderConn, error) {
-	if _, _, err := net.SplitHostPort(f.address); err != nil {
-		return nil, errors.New("give the loader's address as --loader HOST:PORT, such as " + defaultListen)
-	}
-	conn, err := dialLoader("dns:///"+f.address, grpc.WithTransportCredentials(insecure.NewCredentials()))
-	if err != nil {
-		return nil, fmt.Errorf("--loader %s: %w", f.address, err)
-	}
-	return &loaderConn{ClientConn: conn}, nil
 }
 
 // eitherLoaderFlags serve the commands that ask a running loader, or start one of their own.

@@ -1,42 +1,51 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"net"
 
 	"github.com/spf13/cobra"
 )
 
-const defaultListen = "127.0.0.1:7474"
-
 func newLoaderCommand(a *app) *cobra.Command {
 	var local databaseFlags
-	var address string
+	var listen listenFlags
 	cmd := &cobra.Command{
 		Use:     "loader --dsn DSN",
 		Short:   "Take segments from extractors, and write them to the database",
 		Example: "  weir loader --dsn postgres://weir@localhost/weir",
 		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			ctx := cmd.Context()
-			db, err := local.connect(ctx)
-			if err != nil {
-				return err
-			}
-			defer db.Close()
-			listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
-			if err != nil {
-				return fmt.Errorf("%w: choose another address with --listen", err)
-			}
-			if !listener.Addr().(*net.TCPAddr).IP.IsLoopback() {
-				return fmt.Errorf("--listen %s is not a loopback address", address)
-			}
-			a.log.Info("listening", "address", listener.Addr().String())
-			return local.newLoader(a, db).Serve(ctx, listener)
-		},
+		RunE:    func(cmd *cobra.Command, _ []string) error { return serve(cmd.Context(), a, &local, &listen) },
 	}
 	cmd.Flags().SortFlags = false
 	local.registerForLoading(cmd.Flags())
-	cmd.Flags().StringVar(&address, "listen", defaultListen, "`HOST:PORT` to serve gRPC on")
+	listen.register(cmd.Flags())
 	return cmd
+}
+
+func serve(ctx context.Context, a *app, local *databaseFlags, listen *listenFlags) error {
+	address, err := listen.resolve()
+	if err != nil {
+		return err
+	}
+	tokens, err := listen.tokens()
+	if err != nil {
+		return err
+	}
+	transport, err := listen.transport()
+	if err != nil {
+		return err
+	}
+	db, err := local.connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	listener, err := net.ListenTCP("tcp", address)
+	if err != nil {
+		return fmt.Errorf("%w: choose another address with --listen", err)
+	}
+	a.log.Info("listening", "address", listener.Addr().String(), "tls", transport != nil, "tokens", len(tokens))
+	return local.newLoader(a, db, tokens).Serve(ctx, listener, transport...)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"slices"
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
 	"github.com/weir-data/weir/pkg/schema"
@@ -136,5 +137,5 @@ func (s *Server) schemasAskedFor(ctx context.Context, req *loaderv1.StatusReques
 	if err != nil {
 		return nil, s.statusOf("", err)
 	}
-	return names, nil
+	return slices.DeleteFunc(names, func(name string) bool { return !grantOf(ctx).allows(name) }), nil
 }

@@ -9,6 +9,9 @@ import (
 	"strings"
 	"unicode"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
 	segmentv1 "github.com/weir-data/weir/api/proto/weir/segment/v1"
 	"github.com/weir-data/weir/pkg/span"
@@ -23,10 +26,13 @@ const (
 )
 
 // schemaName is the schema that a request means. Every request passes through here.
-func (s *Server) schemaName(_ context.Context, typed string) (string, error) {
+func (s *Server) schemaName(ctx context.Context, typed string) (string, error) {
 	name := cmp.Or(typed, s.db.DefaultSchema())
 	if len(name) > maxSchemaName || strings.ContainsFunc(name, unicode.IsControl) {
 		return "", invalidf("schema %.80q: use a name of at most %d bytes, with no control characters", name, maxSchemaName)
+	}
+	if !grantOf(ctx).allows(name) {
+		return "", status.Errorf(codes.PermissionDenied, "this token may not use schema %q: name one of its own with --schema", name)
 	}
 	return name, nil
 }

@@ -24,15 +24,18 @@ type Config struct {
 	Database Database
 	// Connections is how many the database was opened with.
 	Connections int
-	Log         *slog.Logger
+	// Tokens are who may call. With none, anyone may.
+	Tokens Tokens
+	Log    *slog.Logger
 }
 
 // Server implements the loader's gRPC services.
 type Server struct {
 	loaderv1.UnimplementedLoaderServiceServer
 
-	db  Database
-	log *slog.Logger
+	db     Database
+	tokens Tokens
+	log    *slog.Logger
 
 	// Segments leave one connection for the ledger, so that a takeover can end a
 	// stalled writer. Backfills leave one more, so that they cannot starve the head.
@@ -47,6 +50,7 @@ func New(c Config) *Server {
 	connections := int64(max(c.Connections, MinConnections))
 	return &Server{
 		db:         c.Database,
+		tokens:     c.Tokens,
 		log:        c.Log,
 		segments:   semaphore.NewWeighted(connections - 1),
 		backfills:  semaphore.NewWeighted(connections - 2),

@@ -1,0 +1,43 @@
+package loader
+
+import (
+	"context"
+	"crypto/sha256"
+	"strings"
+
+	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/auth"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/status"
+)
+
+const dropMethod = "/weir.loader.v1.ConstraintsService/Drop"
+
+type grantKey struct{}
+
+// authenticate lets in the bearer of a token, or anyone if the loader has none.
+// Health is open, so that a probe needs no secret.
+func (s *Server) authenticate(ctx context.Context) (context.Context, error) {
+	method, _ := grpc.Method(ctx)
+	if len(s.tokens) == 0 || strings.HasPrefix(method, "/"+grpc_health_v1.Health_ServiceDesc.ServiceName+"/") {
+		return ctx, nil
+	}
+	token, err := auth.AuthFromMD(ctx, "bearer")
+	if err != nil {
+		return nil, status.Error(codes.Unauthenticated, "the loader needs a token: set WEIR_LOADER_TOKEN, or send `authorization: Bearer TOKEN`")
+	}
+	grant, ok := s.tokens[sha256.Sum256([]byte(token))]
+	if !ok {
+		return nil, status.Error(codes.Unauthenticated, "the loader does not know this token: check WEIR_LOADER_TOKEN")
+	}
+	if grant.LoadOnly && method == dropMethod {
+		return nil, status.Error(codes.PermissionDenied, "this token is load-only: use one that may drop constraints")
+	}
+	return context.WithValue(ctx, grantKey{}, grant), nil
+}
+
+func grantOf(ctx context.Context) Grant {
+	grant, _ := ctx.Value(grantKey{}).(Grant)
+	return grant
+}
