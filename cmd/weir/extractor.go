@@ -62,7 +62,9 @@ func runExtractor(ctx context.Context, a *app, config extractor.Config) error {
 		return err
 	}
 	began := time.Now()
+	stopWatching := a.watchProgress(ex.Progress)
 	err = ex.Run(ctx)
+	stopWatching()
 	if p := ex.Progress(); err == nil || p.Segments > 0 {
 		a.log.Info("loaded", "blocks", p.LoadedBlocks, "rows", p.Rows, "segments", p.Segments, "undos", p.Undos, "took", time.Since(began).Round(time.Millisecond).String())
 	}

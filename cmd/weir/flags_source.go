@@ -111,6 +111,7 @@ func (f *sourceFlags) openEndpoint(ctx context.Context, a *app, p *program) (*so
 		return nil, err
 	}
 	config.Modules, config.OutputModule, config.Log, config.UserAgent = provided.Modules, provided.Name, a.log, userAgent()
+	config.OnProgress = func(p stream.Progress) { a.provider.Store(&p) }
 	client, err := stream.New(config)
 	if err != nil {
 		return nil, err

@@ -2,24 +2,28 @@ package main
 
 import (
 	"fmt"
-	"io"
 	"log/slog"
 	"os"
+	"sync/atomic"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
+
+	"github.com/weir-data/weir/services/extractor/stream"
 )
 
 // app is what every command shares.
 type app struct {
-	stderr   io.Writer
+	stderr   *console
 	terminal bool
 	level    slog.Level
 	log      *slog.Logger
+	// provider is what the endpoint last said of its own work.
+	provider atomic.Pointer[stream.Progress]
 }
 
 func newRootCommand() *cobra.Command {
-	a := &app{stderr: os.Stderr, terminal: term.IsTerminal(int(os.Stderr.Fd()))}
+	a := &app{stderr: &console{out: os.Stderr}, terminal: term.IsTerminal(int(os.Stderr.Fd()))}
 	root := &cobra.Command{
 		Use:   "weir",
 		Short: "Move Substreams data into PostgreSQL and ClickHouse, exactly once",
