@@ -172,7 +172,7 @@ func TestBoundedRangeIsLiveOnlyAtTheHead(t *testing.T) {
 func TestFreshTailWaitsForFinality(t *testing.T) {
 	r := newRig(t, scripted.Options{Head: 100, FinalityLag: 10})
 	r.follow(extractor.Request{Start: 96})
-	eventually(t, "the log line", func() bool { return strings.Contains(r.logged(), "waiting for the block before the start") })
+	eventually(t, "the log line", func() bool { return r.hasLogged("waiting for the block before the start") })
 	r.Reorg(8, 12) // from block 93, below the start; finality moves to 94
 	eventually(t, "the fork", func() bool { return slices.Contains(r.Requests()[0].Sent, r.Canonical(104)) })
 	assert.Empty(t, r.received())

@@ -145,7 +145,7 @@ func TestCheckChain(t *testing.T) {
 			r := newRig(t, c.server)
 			if err := r.client.CheckChain(t.Context(), c.chain); c.want == "" {
 				require.NoError(t, err)
-				assert.Equal(t, c.chain.Custom, strings.Contains(r.logged(), "cannot check"))
+				assert.Equal(t, c.chain.Custom, r.hasLogged("cannot check"))
 			} else {
 				require.ErrorIs(t, err, stream.ErrWrongChain)
 				require.ErrorContains(t, err, c.want)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
+	"github.com/weir-data/weir/dev/harness"
 	"github.com/weir-data/weir/dev/scripted"
 	"github.com/weir-data/weir/pkg/span"
 	"github.com/weir-data/weir/services/extractor"
@@ -28,7 +30,7 @@ func label(number uint64, fork int) []byte { return fmt.Appendf(nil, "%d/%d", nu
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	require.Eventually(t, holds, 30*time.Second, 2*time.Millisecond, what)
+	require.Eventually(t, holds, harness.Patience, 2*time.Millisecond, what)
 }
 
 // rig is a client, its server, and a receiver that keeps the chain that it is given.
@@ -78,6 +80,8 @@ func (r *rig) logged() string {
 	defer r.mu.Unlock()
 	return r.log.String()
 }
+
+func (r *rig) hasLogged(text string) bool { return strings.Contains(r.logged(), text) }
 
 func (r *rig) Block(b extractor.Block) error {
 	if r.before != nil {
