@@ -46,15 +46,7 @@ repeated takes one value on each line of its variable.`,
 		return fmt.Errorf("%w: see `%s --help`", err, cmd.CommandPath())
 	})
 	root.PersistentFlags().TextVar(&a.level, "log-level", slog.LevelInfo, "least `level` to log: debug, info, warn or error")
-	root.AddCommand(
-		newSinkCommand(a),
-		newExtractorCommand(a),
-		newLoaderCommand(a),
-		newSetupCommand(a),
-		newInspectCommand(a),
-		newStatusCommand(a),
-		newPackageCommand(),
-	)
+	root.AddCommand(commands(a)...)
 	return root
 }
 
