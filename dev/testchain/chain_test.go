@@ -2,6 +2,7 @@ package testchain
 
 import (
 	"bytes"
+	"encoding/hex"
 	"slices"
 	"testing"
 
@@ -125,10 +126,22 @@ func TestPoolsRunMainnetsBytecode(t *testing.T) {
 }
 
 func TestBlocksHoldNoBytecode(t *testing.T) {
-	file := Dbin(New(t, short).Blocks, Extended)
+	// Shorter pieces, and those that are mostly one byte, are constants that the contracts also hash or emit.
+	const size = 192
+	pieces := map[[size]byte]string{}
 	for name, c := range must(loadContracts()) {
-		if code := common.FromHex(c.Code); len(code) > 1000 {
-			assert.False(t, bytes.Contains(file, code[len(code)/2:][:64]), name)
+		code := common.FromHex(c.Code)
+		for piece := range slices.Chunk(code[:len(code)/size*size], size) {
+			if bytes.Count(piece, []byte{0})+bytes.Count(piece, []byte{0xff}) < size/2 {
+				pieces[[size]byte(piece)] = name
+				pieces[[size]byte([]byte(hex.EncodeToString(piece)))] = name // as in a preimage
+			}
+		}
+	}
+	require.Greater(t, len(pieces), 1000)
+	for file := Dbin(New(t, short).Blocks, Extended); len(file) >= size; file = file[1:] {
+		if name, found := pieces[[size]byte(file)]; found {
+			t.Fatalf("a block holds %x, of %s", file[:size], name)
 		}
 	}
 }

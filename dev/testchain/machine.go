@@ -5,6 +5,7 @@ import (
 	"math/big"
 
 	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/common/lru"
 	"github.com/ethereum/go-ethereum/core/state"
 	"github.com/ethereum/go-ethereum/core/tracing"
 	"github.com/ethereum/go-ethereum/core/vm"
@@ -39,8 +40,20 @@ func newEVM(b *Block, db vm.StateDB, config vm.Config) *vm.EVM {
 		Time:        uint64(b.Time.Unix()),
 		Random:      &b.Parent,
 	}
-	return vm.NewEVM(context, db, params.MergedTestChainConfig, config)
+	evm := vm.NewEVM(context, db, params.MergedTestChainConfig, config)
+	evm.SetJumpDestCache(jumpDests)
+	return evm
 }
+
+// jumpDests saves each new EVM from analysing the same code again.
+var jumpDests = jumpDestCache{lru.NewCache[common.Hash, vm.BitVec](1024)}
+
+type jumpDestCache struct {
+	cache *lru.Cache[common.Hash, vm.BitVec]
+}
+
+func (c jumpDestCache) Load(code common.Hash) (vm.BitVec, bool) { return c.cache.Get(code) }
+func (c jumpDestCache) Store(code common.Hash, v vm.BitVec)     { c.cache.Add(code, v) }
 
 // transact runs one transaction on evm, which must be over the machine's state.
 func (m *machine) transact(evm *vm.EVM, from, to common.Address, input []byte) ([]byte, error) {

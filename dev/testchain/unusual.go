@@ -164,7 +164,7 @@ func (g *generator) oddities(protocol int) {
 		g.send(g.step(g.poolOf(2).contract(), "approve", trader(0), everything))
 		g.payPoolToPool()
 	case 3:
-		g.send(g.step(p.contract(), "increaseObservationCardinalityNext", uint16(2+g.IntN(8))))
+		g.send(g.step(p.contract(), "increaseObservationCardinalityNext", uint16(2+g.IntN(8))).then(func(values) { g.touch(p) }))
 		p = g.poolOf(3)
 		g.try(SilentLock, g.step(p.contract(), "increaseObservationCardinalityNext", uint16(1)).then(func(values) { g.touch(p) }))
 	case 4:
