@@ -50,7 +50,7 @@ func newPackageInfoCommand() *cobra.Command {
 			p   *spkg.Package
 			err error
 		)
-		switch builtin := args[0] == "pool-state"; {
+		switch builtin := args[0] == builtinPackage; {
 		case builtin && (network != "" || len(params) > 0):
 			err = errors.New("pool-state takes --chain, in place of --network and --params")
 		case builtin:

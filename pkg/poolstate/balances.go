@@ -96,10 +96,10 @@ func (t *token) addReading(holder PoolID, r reading) {
 }
 
 // addWrite keeps w unless its preimage shows that it is no pool's balance.
-func (t *token) addWrite(w write, preimages map[word][]byte) {
+func (t *token) addWrite(w write, hashed preimages) {
 	var owner *holding
-	if preimage, ok := preimages[w.key]; ok {
-		if owner = t.ownerOf(preimage, preimages); owner == nil {
+	if input, ok := hashed.of(w.key); ok {
+		if owner = t.ownerOf(input, hashed); owner == nil {
 			return
 		}
 	}
@@ -115,11 +115,11 @@ func (t *token) addWrite(w write, preimages map[word][]byte) {
 }
 
 // ownerOf returns the holding whose pool is the key in a slot's preimage, or nil.
-func (t *token) ownerOf(preimage []byte, preimages map[word][]byte) *holding {
-	if packed, ok := hexWord(preimage); ok && string(packed[len(Address{}):]) == soladySeed {
+func (t *token) ownerOf(input []byte, hashed preimages) *holding {
+	if packed, ok := hexWord(input); ok && string(packed[len(Address{}):]) == soladySeed {
 		return t.byPool[Address(packed[:]).PoolID()]
 	}
-	key, base, ok := hexWordPair(preimage)
+	key, base, ok := hexWordPair(input)
 	if !ok {
 		return nil
 	}
@@ -127,7 +127,7 @@ func (t *token) ownerOf(preimage []byte, preimages map[word][]byte) *holding {
 		key, base = base, key // Vyper's order
 	}
 	// A base that is itself a mapping's slot makes this a nested mapping, such as an allowance.
-	if _, _, nested := hexWordPair(preimages[base]); nested {
+	if outer, _ := hashed.of(base); len(outer) == len(input) {
 		return nil
 	}
 	return t.byPool[PoolID(key)]

@@ -56,7 +56,8 @@ type receiptLog struct {
 }
 
 func scanBlock(input []byte) (*block, error) {
-	b := &block{pools: PoolSet{}}
+	// On mainnet a block has about one log for each 3 KB, and one call for each 1 KB.
+	b := &block{pools: PoolSet{}, logs: make([]receiptLog, 0, len(input)>>11), calls: make([][]byte, 0, len(input)>>10)}
 	if err := b.scan(input); err != nil {
 		return nil, fmt.Errorf("not a well-formed Ethereum Firehose block: %w", err)
 	}

@@ -3,6 +3,8 @@ package poolstate
 import (
 	"bytes"
 	"encoding/hex"
+	"slices"
+	"sort"
 )
 
 // The Firehose call types that run one contract's code on another's storage.
@@ -25,8 +27,14 @@ type call struct {
 
 	encodedWrites    [][]byte
 	encodedPreimages [][]byte
-	preimages        map[word][]byte // see decodePreimages
+	preimages        preimages // see decodePreimages
 }
+
+// preimages is what a call hashed, sorted by hash.
+type preimages []preimage
+
+// preimage is in lower-case hex.
+type preimage struct{ hash, input []byte }
 
 // write is one change to a storage slot.
 type write struct {
@@ -37,7 +45,7 @@ type write struct {
 }
 
 func (c *call) scan(encoded []byte) error {
-	*c = call{encodedWrites: c.encodedWrites[:0], encodedPreimages: c.encodedPreimages[:0]}
+	*c = call{encodedWrites: c.encodedWrites[:0], encodedPreimages: c.encodedPreimages[:0], preimages: c.preimages[:0]}
 	f := fields{message: encoded}
 	for f.next() {
 		switch f.tag {
@@ -81,13 +89,12 @@ func scanWrite(encoded []byte) (w write, err error) {
 	return w, f.err
 }
 
-// decodePreimages fills c.preimages, once, with what the call hashed, still in
-// hex. Only a call that writes to a pool's token or to the PoolManager needs it.
+// decodePreimages fills c.preimages, once. Only a call that writes to a pool's
+// token or to the PoolManager needs them.
 func (c *call) decodePreimages() error {
-	if c.preimages != nil {
+	if len(c.encodedPreimages) == 0 {
 		return nil
 	}
-	c.preimages = make(map[word][]byte, len(c.encodedPreimages))
 	for _, entry := range c.encodedPreimages {
 		var key, value []byte
 		f := fields{message: entry}
@@ -102,11 +109,22 @@ func (c *call) decodePreimages() error {
 		if f.err != nil {
 			return f.err
 		}
-		if hash, ok := hexWord(key); ok {
-			c.preimages[hash] = value
-		}
+		c.preimages = append(c.preimages, preimage{key, value})
 	}
+	c.encodedPreimages = c.encodedPreimages[:0]
+	slices.SortFunc(c.preimages, func(a, b preimage) int { return bytes.Compare(a.hash, b.hash) })
 	return nil
+}
+
+// of returns the input, in hex, that hashes to hash.
+func (sorted preimages) of(hash word) (input []byte, ok bool) {
+	var text [2 * len(hash)]byte
+	hex.Encode(text[:], hash[:])
+	i := sort.Search(len(sorted), func(i int) bool { return bytes.Compare(sorted[i].hash, text[:]) >= 0 })
+	if i == len(sorted) || !bytes.Equal(sorted[i].hash, text[:]) {
+		return nil, false
+	}
+	return sorted[i].input, true
 }
 
 // balanceOf returns whom the call asked its token about and the answer, if it is such a call.

@@ -120,18 +120,18 @@ func (a *argument) describeField(number protowire.Number) *descriptorpb.FieldDes
 		Label:  descriptorpb.FieldDescriptorProto_LABEL_OPTIONAL.Enum(),
 		Type:   descriptorpb.FieldDescriptorProto_TYPE_STRING.Enum(),
 	}
-	var as schemav1.StringConvertion
-	switch a.kind {
-	case "bool":
+	if a.kind == "bool" {
 		field.Type = descriptorpb.FieldDescriptorProto_TYPE_BOOL.Enum()
-	case "int":
-		as.Convertion = &schemav1.StringConvertion_Int256{Int256: &schemav1.Int256{}}
-	case "uint":
-		as.Convertion = &schemav1.StringConvertion_Uint256{Uint256: &schemav1.Uint256{}}
 	}
-	if as.Convertion != nil {
+	if conversion, ok := numberColumns[a.kind]; ok {
 		field.Options = &descriptorpb.FieldOptions{}
-		proto.SetExtension(field.Options, schemav1.E_Field, &schemav1.Column{ConvertTo: &as})
+		proto.SetExtension(field.Options, schemav1.E_Field, &schemav1.Column{ConvertTo: conversion})
 	}
 	return field
+}
+
+//nolint:misspell // the annotations' own spelling
+var numberColumns = map[string]*schemav1.StringConvertion{
+	"int":  {Convertion: &schemav1.StringConvertion_Int256{Int256: &schemav1.Int256{}}},
+	"uint": {Convertion: &schemav1.StringConvertion_Uint256{Uint256: &schemav1.Uint256{}}},
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/big"
+	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"google.golang.org/protobuf/encoding/protowire"
@@ -36,6 +37,9 @@ const (
 	changesetField  protowire.Number = 2
 	firstEventField protowire.Number = 3
 )
+
+// usualChangesetSize is a little above the bytes of a row with a swap or two.
+const usualChangesetSize = 1200
 
 // rowWriter encodes one block's rows, and numbers them as they come.
 type rowWriter struct {
@@ -122,6 +126,7 @@ func (w *rowWriter) writeTally(eventType string, t tally) {
 }
 
 func (w *rowWriter) writeChangesets(rows []*pb.PoolChangeset) {
+	w.message = slices.Grow(w.message, len(rows)*usualChangesetSize)
 	w.writeTally(ChangesetRows, tally{count: uint32(len(rows))})
 	for _, row := range rows {
 		w.write(changesetField, row.GetPool(), row)

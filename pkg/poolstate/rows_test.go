@@ -194,7 +194,7 @@ func checkAnyInput(t *testing.T, input []byte) (refused bool) {
 
 func TestDamagedInputIsAnErrorOrRows(t *testing.T) {
 	sound := encode(t, everyEvent().Block)
-	for size := range len(sound) {
+	for size := range sound {
 		if proto.Unmarshal(sound[:size], &pb.Block{}) != nil {
 			require.True(t, checkAnyInput(t, sound[:size]), "cut to %d bytes", size)
 		}

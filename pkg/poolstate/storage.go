@@ -66,8 +66,8 @@ func (r *storageReader) readCall(c *call) error {
 		}
 	}
 	if wroteManager {
-		for _, preimage := range c.preimages {
-			if id, slot, ok := hexWordPair(preimage); ok && slot == v4PoolsSlot {
+		for _, p := range c.preimages {
+			if id, slot, ok := hexWordPair(p.input); ok && slot == v4PoolsSlot {
 				r.managerIDs[PoolID(id)] = true
 			}
 		}

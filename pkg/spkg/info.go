@@ -13,7 +13,7 @@ import (
 )
 
 // shownParams is how much of a params value is printed; a pool list runs to megabytes.
-const shownParams = 160
+const shownParams = 240
 
 // Info describes a package, for people and for scripts.
 type Info struct {
