@@ -19,7 +19,10 @@ const (
 	tickBits = 20
 )
 
-// tickRatios holds 2^128 / sqrt(1.0001)^(2^i) for each bit i of a tick, rounded to nearest.
+// TickRatios returns 2^128 / sqrt(1.0001)^(2^i) for each bit i of a tick, rounded
+// to nearest. The caller must not change them.
+func TickRatios() [tickBits]*big.Int { return tickRatios() }
+
 var tickRatios = sync.OnceValue(func() (ratios [tickBits]*big.Int) {
 	const precision = 512
 	ratio := new(big.Float).SetPrec(precision).SetRat(big.NewRat(10000, 10001))

@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -18,7 +19,7 @@ func DDL(schemaName string, layout schema.Layout) ([]string, error) {
 		return nil, err
 	}
 	createSchema := `CREATE SCHEMA IF NOT EXISTS ` + pgx.Identifier{schemaName}.Sanitize()
-	return append([]string{createSchema}, createStatements(schemaName, layout.Tables)...), nil
+	return slices.Concat([]string{createSchema}, createStatements(schemaName, layout.Tables), poolViewStatements(schemaName, layout)), nil
 }
 
 // makeTables adds what change adds, and checks that every table is as the layout says.
@@ -35,7 +36,10 @@ func makeTables(ctx context.Context, tx pgx.Tx, schemaName string, change ledger
 	if err := execAll(ctx, tx, addColumnStatements(schemaName, change.Layout)...); err != nil {
 		return err
 	}
-	return checkColumns(ctx, tx, schemaName, layout)
+	if err := checkColumns(ctx, tx, schemaName, layout); err != nil || change.Layout.Empty() {
+		return err
+	}
+	return makePoolViews(ctx, tx, schemaName, layout)
 }
 
 // createOrAdopt takes an empty table of the same name as it is: a DBA may have
