@@ -57,8 +57,8 @@ func lines(t *testing.T, root protoreflect.MessageDescriptor, encoding schema.By
 	return strings.Split(strings.TrimSpace(text), "\n")
 }
 
-func delimited(number protowire.Number, content []byte) []byte {
-	return protowire.AppendBytes(protowire.AppendTag(nil, number, protowire.BytesType), content)
+func firstField(content []byte) []byte {
+	return protowire.AppendBytes(protowire.AppendTag(nil, 1, protowire.BytesType), content)
 }
 
 func TestJSONLines(t *testing.T) {
@@ -97,7 +97,7 @@ func TestBytesEncodings(t *testing.T) {
 	for encoding, want := range map[schema.BytesEncoding]string{
 		schema.Hex: "0000287fb4cd", schema.PrefixedHex: "0x0000287fb4cd", schema.Base64: "AAAof7TN", schema.Base58: "11233QC4",
 	} {
-		assert.Equal(t, []string{`{"table":"Out","b":"` + want + `"}`}, lines(t, root, encoding, delimited(1, []byte("\x00\x00\x28\x7f\xb4\xcd"))))
+		assert.Equal(t, []string{`{"table":"Out","b":"` + want + `"}`}, lines(t, root, encoding, firstField([]byte("\x00\x00\x28\x7f\xb4\xcd"))))
 	}
 }
 
@@ -108,7 +108,7 @@ func TestTextIsCleanedAtEveryOffset(t *testing.T) {
 			var wire []byte
 			for at := range size + 1 {
 				before, after := strings.Repeat("a", at), strings.Repeat("b", size-at)
-				wire = delimited(1, []byte(before+bad+after))
+				wire = firstField([]byte(before+bad+after))
 				require.Equal(t, []string{`{"table":"Out","s":"` + before + want + after + `"}`}, lines(t, root, schema.Raw, wire))
 			}
 		}
@@ -127,7 +127,7 @@ func TestAFailedBlockLeavesTheBatchAsItWas(t *testing.T) {
 				`block 7: table "Row", column "amounts": "0x10" is not a decimal number`: prototest.Wire(t, root, `rows {} rows {amounts: ["1", "0x10"]}`),
 				`block 7: table "Row", column "amounts": "1e38" does not fit`:            prototest.Wire(t, root, `rows {amounts: "1e38"}`),
 				`block 7: table "Row", column "at": 1700000000000 seconds`:               prototest.Wire(t, root, `rows {at {seconds: 1700000000000}}`),
-				`block 7: the output is not a valid test.Row at byte`:                    append(bytes.Clone(good), delimited(1, []byte{0x0a, 5, 'x'})...),
+				`block 7: the output is not a valid test.Row at byte`:                    append(bytes.Clone(good), firstField([]byte{0x0a, 5, 'x'})...),
 			} {
 				require.NoError(t, b.Encode(block, good))
 				require.NoError(t, clean.Encode(block, good))
@@ -162,18 +162,18 @@ func TestDepthLimit(t *testing.T) {
 	root := prototest.Message(t, `message Out { Out next = 1; int32 x = 2; }`, "Out")
 	var wire []byte
 	for range codec.MaxDepth - 1 {
-		wire = delimited(1, wire)
+		wire = firstField(wire)
 	}
 	b := compile(t, root, codec.Postgres, schema.Raw).NewBatch()
 	require.NoError(t, b.Encode(block, wire))
 	assert.Equal(t, codec.MaxDepth, chunks(t, b)[1].rows)
-	require.ErrorContains(t, b.Encode(block, delimited(1, wire)), "nested more than 2500 deep")
+	require.ErrorContains(t, b.Encode(block, firstField(wire)), "nested more than 2500 deep")
 }
 
 func TestSplitColumnsRefusesATruncatedChunk(t *testing.T) {
 	root := prototest.Message(t, `message Out { string s = 1; }`, "Out")
 	b := compile(t, root, codec.ClickHouse, schema.Raw).NewBatch()
-	require.NoError(t, b.Encode(block, delimited(1, []byte("hi"))))
+	require.NoError(t, b.Encode(block, firstField([]byte("hi"))))
 	data := []byte(chunks(t, b)[1].data)
 	columns, err := codec.SplitColumns(data)
 	require.NoError(t, err)

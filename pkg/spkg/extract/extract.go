@@ -146,7 +146,10 @@ func each[T any](list interface {
 	Get(int) T
 }) func(func(T) bool) {
 	return func(yield func(T) bool) {
-		for i := 0; i < list.Len() && yield(list.Get(i)); i++ {
+		for i := range list.Len() {
+			if !yield(list.Get(i)) {
+				return
+			}
 		}
 	}
 }

@@ -13,13 +13,13 @@ func TestEndpointForms(t *testing.T) {
 		address   string
 		plaintext bool
 	}{
-		"eth.example:443":        {"eth.example:443", false},
-		"localhost:9000":         {"localhost:9000", false},
-		"127.0.0.1:80":           {"127.0.0.1:80", false},
-		"[::1]:9000":             {"[::1]:9000", false},
-		" HTTPS://eth.example/ ": {"eth.example:443", false},
-		"http://eth.example":     {"eth.example:80", true},
-		"http://[::1]:9000\r\n":  {"[::1]:9000", true},
+		"eth.example:443":         {"eth.example:443", false},
+		"localhost:9000":          {"localhost:9000", false},
+		"127.0.0.1:80":            {"127.0.0.1:80", false},
+		"[::1]:9000":              {"[::1]:9000", false},
+		"HTTPS://eth.example/":    {"eth.example:443", false},
+		"http://eth.example":      {"eth.example:80", true},
+		"\thttp://[::1]:9000\r\n": {"[::1]:9000", true},
 	} {
 		address, plaintext, err := parseAddress(text, false)
 		require.NoError(t, err, text)

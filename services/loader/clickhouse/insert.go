@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-
 	"github.com/weir-data/weir/services/loader"
 	"github.com/weir-data/weir/services/loader/ledger"
 )
@@ -59,14 +58,15 @@ func distribute(ctx context.Context, chunks *loader.Chunks, begin func(table int
 	var current *feed
 	for table := -1; ; {
 		chunk, err := chunks.Next()
-		if err != nil && !errors.Is(err, io.EOF) {
+		last := errors.Is(err, io.EOF)
+		if err != nil && !last {
 			return err
 		}
-		if current != nil && (err != nil || chunk.Table != table) {
+		if current != nil && (last || chunk.Table != table) {
 			close(current.chunks)
 			current = nil
 		}
-		if err != nil {
+		if last {
 			return nil
 		}
 		if current == nil {
