@@ -68,10 +68,10 @@ func (t *Token) lossy() bool { return t == FeeOnTransfer || t == Rebasing }
 
 // fits says whether the traffic puts the token in pools of that protocol.
 func (t *Token) fits(protocol int) bool {
-	switch {
-	case t == Native:
+	switch t {
+	case Native:
 		return protocol == 4
-	case t == Narrow:
+	case Narrow:
 		// Only a balanceOf call tells its word from a balance, and v3 makes none for what it pays out.
 		return protocol == 2
 	default:
