@@ -2,8 +2,9 @@ package segment
 
 import (
 	"fmt"
+	"slices"
 
-	"github.com/klauspost/compress/s2"
+	"github.com/klauspost/compress/zstd"
 
 	segmentv1 "github.com/weir-data/weir/api/proto/weir/segment/v1"
 )
@@ -17,6 +18,12 @@ const (
 	maxKeptBuffer = 16 << 20
 )
 
+// Their only errors are bad options. A chunk has a checksum of its own.
+var (
+	compressor, _   = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderCRC(false))
+	decompressor, _ = zstd.NewReader(nil, zstd.WithDecodeAllCapLimit(true))
+)
+
 // packer turns a chunk's bytes into the bytes to store.
 type packer struct {
 	compression segmentv1.Compression
@@ -25,8 +32,8 @@ type packer struct {
 
 // pack returns data itself unless compression makes it smaller. The result holds until the next call.
 func (p *packer) pack(data []byte) ([]byte, segmentv1.Compression) {
-	if p.compression == segmentv1.Compression_COMPRESSION_S2 {
-		packed := s2.Encode(p.buf, data)
+	if p.compression == segmentv1.Compression_COMPRESSION_ZSTD {
+		packed := compressor.EncodeAll(data, p.buf[:0])
 		if cap(packed) <= maxKeptBuffer {
 			p.buf = packed
 		}
@@ -53,13 +60,10 @@ func Unpack(c *segmentv1.Chunk, stored, buf []byte) ([]byte, error) {
 			return nil, damagedChunk(c, "has the wrong size")
 		}
 		return stored, nil
-	case segmentv1.Compression_COMPRESSION_S2:
-		if n, err := s2.DecodedLen(stored); err != nil || uint64(n) != c.GetSize() {
-			return nil, damagedChunk(c, "has the wrong size")
-		}
-		data, err := s2.Decode(buf, stored)
-		if err != nil {
-			return nil, damagedChunk(c, "does not decompress")
+	case segmentv1.Compression_COMPRESSION_ZSTD:
+		data, err := decompressor.DecodeAll(stored, slices.Grow(buf[:0], int(c.GetSize())))
+		if err != nil || uint64(len(data)) != c.GetSize() {
+			return nil, damagedChunk(c, "does not decompress to its size")
 		}
 		return data, nil
 	}

@@ -61,7 +61,7 @@ func TestBytesAreAsSpecified(t *testing.T) {
 
 func TestEveryDamageIsFoundAndCostsOneSegment(t *testing.T) {
 	dir := t.TempDir()
-	s := openUnsynced(t, dir, SpoolOptions{Compression: s2Compression})
+	s := openUnsynced(t, dir, SpoolOptions{Compression: compressed})
 	seal(t, s, 0, sample...)
 	path := s.segmentPath(seal(t, s, 1, sample...).Sequence)
 	seal(t, s, 2, sample...)
@@ -138,7 +138,7 @@ func TestOtherFilesAreLeftAlone(t *testing.T) {
 }
 
 func TestUnpackTrustsNothing(t *testing.T) {
-	packed := "\x04\x0crows" // S2: four bytes long, one literal
+	packed := "\x28\xb5\x2f\xfd\x20\x04\x21\x00\x00rows" // A Zstandard frame of one raw block
 	for name, c := range map[string]struct {
 		stored      string
 		size        uint64
@@ -146,9 +146,9 @@ func TestUnpackTrustsNothing(t *testing.T) {
 		want        string
 	}{
 		"plain, of another size":      {"rows", 5, 0, "wrong size"},
-		"packed, of another size":     {packed, 5, s2Compression, "wrong size"},
-		"packed and cut":              {packed[:4], 4, s2Compression, "does not decompress"},
-		"that would expand to 4 GiB":  {"\xff\xff\xff\xff\x0f", 1<<32 - 1, s2Compression, "over the limit"},
+		"packed, of another size":     {packed, 5, compressed, "does not decompress"},
+		"packed and cut":              {packed[:11], 4, compressed, "does not decompress"},
+		"that would expand to 4 GiB":  {"\xff\xff\xff\xff\x0f", 1<<32 - 1, compressed, "over the limit"},
 		"with an unknown compression": {packed, 4, 9, "unknown compression"},
 	} {
 		chunk := &segmentv1.Chunk{Size: c.size, StoredSize: uint64(len(c.stored)), Checksum: checksum([]byte(c.stored)), Compression: c.compression}
@@ -163,7 +163,7 @@ func TestUnpackTrustsNothing(t *testing.T) {
 
 // FuzzReader also tries each input with its checksums mended, or it would never get past them.
 func FuzzReader(f *testing.F) {
-	for _, compression := range []segmentv1.Compression{0, s2Compression} {
+	for _, compression := range []segmentv1.Compression{0, compressed} {
 		s := open(f, f.TempDir(), SpoolOptions{Compression: compression})
 		f.Add(readBytes(f, s.segmentPath(seal(f, s, 0, sample...).Sequence)))
 		f.Add(readBytes(f, s.segmentPath(seal(f, s, 1).Sequence)))

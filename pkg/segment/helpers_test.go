@@ -11,7 +11,7 @@ import (
 	segmentv1 "github.com/weir-data/weir/api/proto/weir/segment/v1"
 )
 
-const s2Compression = segmentv1.Compression_COMPRESSION_S2
+const compressed = segmentv1.Compression_COMPRESSION_ZSTD
 
 // rows is a chunk as a test writes it and expects it back.
 type rows struct {

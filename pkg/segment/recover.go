@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -102,4 +103,13 @@ func (s *Spool) adopt(sequence uint64) error {
 	s.entries = append(s.entries, Entry{Header: r.footer.GetHeader(), Size: r.size, Sequence: sequence})
 	s.size += r.size
 	return r.Close()
+}
+
+// HasSegments reports whether dir is a spool with a sealed segment in it. It takes no lock.
+func HasSegments(dir string) bool {
+	files, _ := os.ReadDir(dir)
+	return slices.ContainsFunc(files, func(file os.DirEntry) bool {
+		_, ok := parseSegmentName(file.Name())
+		return ok
+	})
 }

@@ -235,7 +235,7 @@ func TestRecoveryKeepsNoChunkLists(t *testing.T) {
 }
 
 func TestChunksGoThroughReusedBuffers(t *testing.T) {
-	s := open(t, t.TempDir(), SpoolOptions{Compression: s2Compression})
+	s := open(t, t.TempDir(), SpoolOptions{Compression: compressed})
 	data := []byte(strings.Repeat("a row that repeats ", 10_000))
 	w, err := s.Create()
 	require.NoError(t, err)
@@ -260,7 +260,7 @@ func TestChunksGoThroughReusedBuffers(t *testing.T) {
 
 func TestOneRowOfHundredsOfMegabytes(t *testing.T) {
 	const size = 300 << 20
-	s := open(t, t.TempDir(), SpoolOptions{Compression: s2Compression})
+	s := open(t, t.TempDir(), SpoolOptions{Compression: compressed})
 	w, err := s.Create()
 	require.NoError(t, err)
 	row := make([]byte, MaxChunkSize+1) // untouched, so it takes no memory

@@ -27,19 +27,19 @@ type Compression int32
 const (
 	// Stored as they are.
 	Compression_COMPRESSION_UNSPECIFIED Compression = 0
-	// One S2 block.
-	Compression_COMPRESSION_S2 Compression = 1
+	// One Zstandard frame.
+	Compression_COMPRESSION_ZSTD Compression = 1
 )
 
 // Enum value maps for Compression.
 var (
 	Compression_name = map[int32]string{
 		0: "COMPRESSION_UNSPECIFIED",
-		1: "COMPRESSION_S2",
+		1: "COMPRESSION_ZSTD",
 	}
 	Compression_value = map[string]int32{
 		"COMPRESSION_UNSPECIFIED": 0,
-		"COMPRESSION_S2":          1,
+		"COMPRESSION_ZSTD":        1,
 	}
 )
 
@@ -161,7 +161,9 @@ type Header struct {
 	// How many blocks the source sent for this segment.
 	Blocks uint64 `protobuf:"varint,6,opt,name=blocks,proto3" json:"blocks,omitempty"`
 	// The W3C trace context in which the segment was built.
-	Traceparent   string `protobuf:"bytes,7,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
+	Traceparent string `protobuf:"bytes,7,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
+	// The last block's time, in Unix milliseconds. 0 if the segment has no block.
+	LastBlockTime int64 `protobuf:"varint,8,opt,name=last_block_time,json=lastBlockTime,proto3" json:"last_block_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -243,6 +245,13 @@ func (x *Header) GetTraceparent() string {
 		return x.Traceparent
 	}
 	return ""
+}
+
+func (x *Header) GetLastBlockTime() int64 {
+	if x != nil {
+		return x.LastBlockTime
+	}
+	return 0
 }
 
 // Chunk describes some whole rows of one table, in the database's bulk format.
@@ -405,7 +414,7 @@ const file_weir_segment_v1_segment_proto_rawDesc = "" +
 	"next_block\x18\x01 \x01(\x04R\tnextBlock\x12\x1b\n" +
 	"\tlast_hash\x18\x02 \x01(\tR\blastHash\x12\x16\n" +
 	"\x06cursor\x18\x03 \x01(\tR\x06cursor\x12'\n" +
-	"\x0freversible_from\x18\x04 \x01(\x04R\x0ereversibleFrom\"\xdf\x01\n" +
+	"\x0freversible_from\x18\x04 \x01(\x04R\x0ereversibleFrom\"\x87\x02\n" +
 	"\x06Header\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12-\n" +
 	"\x04from\x18\x02 \x01(\v2\x19.weir.segment.v1.PositionR\x04from\x12)\n" +
@@ -414,7 +423,8 @@ const file_weir_segment_v1_segment_proto_rawDesc = "" +
 	"stop_block\x18\x04 \x01(\x04R\tstopBlock\x12\x12\n" +
 	"\x04live\x18\x05 \x01(\bR\x04live\x12\x16\n" +
 	"\x06blocks\x18\x06 \x01(\x04R\x06blocks\x12 \n" +
-	"\vtraceparent\x18\a \x01(\tR\vtraceparent\"\xda\x01\n" +
+	"\vtraceparent\x18\a \x01(\tR\vtraceparent\x12&\n" +
+	"\x0flast_block_time\x18\b \x01(\x03R\rlastBlockTime\"\xda\x01\n" +
 	"\x05Chunk\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\rR\x05table\x12\x12\n" +
 	"\x04rows\x18\x02 \x01(\rR\x04rows\x12\x16\n" +
@@ -426,10 +436,10 @@ const file_weir_segment_v1_segment_proto_rawDesc = "" +
 	"\vcompression\x18\a \x01(\x0e2\x1c.weir.segment.v1.CompressionR\vcompression\"i\n" +
 	"\x06Footer\x12/\n" +
 	"\x06header\x18\x01 \x01(\v2\x17.weir.segment.v1.HeaderR\x06header\x12.\n" +
-	"\x06chunks\x18\x02 \x03(\v2\x16.weir.segment.v1.ChunkR\x06chunks*>\n" +
+	"\x06chunks\x18\x02 \x03(\v2\x16.weir.segment.v1.ChunkR\x06chunks*@\n" +
 	"\vCompression\x12\x1b\n" +
-	"\x17COMPRESSION_UNSPECIFIED\x10\x00\x12\x12\n" +
-	"\x0eCOMPRESSION_S2\x10\x01B?Z=github.com/weir-data/weir/api/proto/weir/segment/v1;segmentv1b\x06proto3"
+	"\x17COMPRESSION_UNSPECIFIED\x10\x00\x12\x14\n" +
+	"\x10COMPRESSION_ZSTD\x10\x01B?Z=github.com/weir-data/weir/api/proto/weir/segment/v1;segmentv1b\x06proto3"
 
 var (
 	file_weir_segment_v1_segment_proto_rawDescOnce sync.Once
