@@ -18,7 +18,7 @@ help: ## List the targets
 	@grep -hE '^[a-z0-9-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | expand -t 20
 
 build: ## Build bin/weir, a static binary
-	CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X main.version=$(VERSION)" -o bin/weir ./cmd/weir
+	CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X main.release=$(VERSION)" -o bin/weir ./cmd/weir
 
 test: ## Run every test, against throwaway databases (TESTFLAGS go to go test)
 	go test -timeout 20m $(TESTFLAGS) ./... ./dev/...

@@ -1,11 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"log/slog"
 	"time"
 
 	"github.com/spf13/cobra"
+	"go.opentelemetry.io/otel/attribute"
 
 	"github.com/weir-data/weir/services/extractor"
 )
@@ -38,6 +41,7 @@ safe: it loads what the dataset lacks of its range, and nothing twice.
 	cmd.Flags().SortFlags = false
 	remote.register(cmd.Flags())
 	run.register(cmd.Flags())
+	a.telemetry.register(cmd.Flags())
 	return cmd
 }
 
@@ -53,7 +57,11 @@ func (f *runFlags) extract(ctx context.Context, a *app, args []string, conn *loa
 	if err != nil {
 		return err
 	}
-	return runExtractor(ctx, a, config)
+	if err := runExtractor(ctx, a, config); err != nil || ctx.Err() != nil {
+		return err
+	}
+	reportConstraints(ctx, a, conn, config.Schema)
+	return nil
 }
 
 func runExtractor(ctx context.Context, a *app, config extractor.Config) error {
@@ -61,12 +69,25 @@ func runExtractor(ctx context.Context, a *app, config extractor.Config) error {
 	if err != nil {
 		return err
 	}
+	measuring, err := ex.Measure(attribute.String("schema", cmp.Or(config.Schema, "default")))
+	if err != nil {
+		return errors.Join(err, ex.Close())
+	}
 	began := time.Now()
 	stopWatching := a.watchProgress(ex.Progress)
 	err = ex.Run(ctx)
 	stopWatching()
 	if p := ex.Progress(); err == nil || p.Segments > 0 {
-		a.log.Info("loaded", "blocks", p.LoadedBlocks, "rows", p.Rows, "segments", p.Segments, "undos", p.Undos, "took", time.Since(began).Round(time.Millisecond).String())
+		logOutcome(a.log, p, time.Since(began))
 	}
-	return errors.Join(err, ex.Close())
+	return errors.Join(err, measuring.Unregister(), ex.Close())
+}
+
+func logOutcome(log *slog.Logger, p extractor.Progress, took time.Duration) {
+	log.Info("loaded", "blocks", p.LoadedBlocks, "rows", p.Rows, "segments", p.Segments, "undos", p.Undos, "took", took.Round(time.Millisecond).String())
+	var waits []any
+	for on, waited := range p.Waited {
+		waits = append(waits, extractor.Wait(on).String(), waited.Round(time.Millisecond).String())
+	}
+	log.Info("time spent waiting on", waits...)
 }

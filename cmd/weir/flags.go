@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -53,8 +54,28 @@ func refuseTyped(flags *pflag.FlagSet, when string, names ...string) (err error)
 	return err
 }
 
+// errStrayDSN does not quote the argument, which holds a password.
+var errStrayDSN = errors.New("a DSN such as postgres://… is no argument: give it with --dsn, or as WEIR_DSN")
+
+var looksLikeDSN = regexp.MustCompile(`(?i)^\s*(postgres(ql)?|psql|clickhouse):|password=`).MatchString
+
+func noArgs(cmd *cobra.Command, args []string) error {
+	switch {
+	case slices.ContainsFunc(args, looksLikeDSN):
+		return errStrayDSN
+	case len(args) > 0 && cmd.HasSubCommands():
+		return fmt.Errorf("`%s` has no command %q: see `%[1]s --help`", cmd.CommandPath(), args[0])
+	case len(args) > 0:
+		return fmt.Errorf("`%s` takes only flags: see `%[1]s --help`", cmd.CommandPath())
+	}
+	return nil
+}
+
 // packageArgs accepts PACKAGE [MODULE].
 func packageArgs(cmd *cobra.Command, args []string) error {
+	if slices.ContainsFunc(args, looksLikeDSN) {
+		return errStrayDSN
+	}
 	if len(args) < 1 || len(args) > 2 {
 		return fmt.Errorf("give a package, and at most one module: `%s pool-state`, or the path, URL or name@version of an .spkg", cmd.CommandPath())
 	}
@@ -64,8 +85,14 @@ func packageArgs(cmd *cobra.Command, args []string) error {
 // byteSize is a flag such as 512MiB.
 type byteSize int64
 
-func (b *byteSize) Type() string   { return "size" }
-func (b *byteSize) String() string { return strings.ReplaceAll(humanize.IBytes(uint64(*b)), " ", "") }
+func (b *byteSize) Type() string { return "size" }
+
+func (b *byteSize) String() string {
+	if *b == 0 {
+		return "0" // which help leaves out
+	}
+	return strings.ReplaceAll(humanize.IBytes(uint64(*b)), " ", "")
+}
 
 func (b *byteSize) Set(text string) error {
 	n, err := humanize.ParseBytes(text)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 
 	"github.com/spf13/pflag"
@@ -12,6 +13,7 @@ import (
 	"github.com/weir-data/weir/pkg/schema"
 	"github.com/weir-data/weir/services/loader"
 	"github.com/weir-data/weir/services/loader/clickhouse"
+	"github.com/weir-data/weir/services/loader/ledger"
 	"github.com/weir-data/weir/services/loader/postgres"
 )
 
@@ -30,6 +32,8 @@ type driver struct {
 	connect       connectFunc
 	defaultSchema func(loader.DSN) string
 	ddl           func(schemaName string, layout schema.Layout) ([]string, error)
+	// constraintDDL is nil for a database that has none.
+	constraintDDL func(schemaName string, d ledger.Dataset) []string
 }
 
 type connectFunc func(context.Context, loader.DSN, loader.DatabaseOptions) (database, error)
@@ -37,7 +41,7 @@ type connectFunc func(context.Context, loader.DSN, loader.DatabaseOptions) (data
 func driverFor(dsn loader.DSN) (driver, error) {
 	switch dsn.URL.Scheme {
 	case "postgres", "postgresql", "psql":
-		return driver{connect: connectWith(postgres.Connect), defaultSchema: postgres.DefaultSchema, ddl: postgres.DDL}, nil
+		return driver{connect: connectWith(postgres.Connect), defaultSchema: postgres.DefaultSchema, ddl: postgres.DDL, constraintDDL: postgres.ConstraintDDL}, nil
 	case "clickhouse":
 		return driver{connect: connectWith(clickhouse.Connect), defaultSchema: clickhouse.DefaultSchema, ddl: clickhouse.DDL}, nil
 	}
@@ -55,6 +59,7 @@ type databaseFlags struct {
 	dsn         string
 	connections int
 	writeMode   string
+	effort      effortFlags
 }
 
 // register adds --dsn alone, which is all that a command needs if it loads nothing.
@@ -67,6 +72,7 @@ func (f *databaseFlags) registerForLoading(flags *pflag.FlagSet) {
 	f.register(flags)
 	flags.IntVar(&f.connections, "db-connections", f.connections, "most connections to the database; one is kept for the ledger and one for live blocks")
 	flags.StringVar(&f.writeMode, "write-mode", f.writeMode, "how rows are sent: auto, copy, batch-insert or row-insert")
+	f.effort.register(flags)
 }
 
 func (f *databaseFlags) parseDSN() (loader.DSN, error) {
@@ -86,6 +92,9 @@ func (f *databaseFlags) connect(ctx context.Context) (database, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := f.effort.check(); err != nil {
+		return nil, err
+	}
 	dsn, err := f.parseDSN()
 	if err != nil {
 		return nil, err
@@ -97,6 +106,6 @@ func (f *databaseFlags) connect(ctx context.Context) (database, error) {
 	return d.connect(ctx, dsn, loader.DatabaseOptions{Connections: f.connections, WriteMode: mode})
 }
 
-func (f *databaseFlags) newLoader(a *app, db database, tokens loader.Tokens) *loader.Server {
-	return loader.New(loader.Config{Database: db, Connections: f.connections, Tokens: tokens, Log: a.log})
+func (f *databaseFlags) loaderConfig(db database, log *slog.Logger) loader.Config {
+	return loader.Config{Database: db, Connections: f.connections, Effort: f.effort.value(), Log: log}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"time"
 
 	"github.com/spf13/pflag"
 	"google.golang.org/grpc"
@@ -22,6 +23,7 @@ type listenFlags struct {
 	token, tokenFile    string
 	cert, key, clientCA string
 	plaintext           bool
+	connectionAge       time.Duration
 }
 
 func (f *listenFlags) register(flags *pflag.FlagSet) {
@@ -32,6 +34,7 @@ func (f *listenFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.key, "tls-key", "", "its private key, a PEM `file`")
 	flags.StringVar(&f.clientCA, "tls-client-ca", "", "require a client certificate that an authority in this PEM `file` signed")
 	flags.BoolVar(&f.plaintext, "plaintext", false, "serve an address other than loopback without TLS")
+	flags.DurationVar(&f.connectionAge, "max-connection-age", 5*time.Minute, "ask each extractor to connect anew this often, so that they spread over replicas; 0 is never")
 }
 
 func (f *listenFlags) tokens() (loader.Tokens, error) {

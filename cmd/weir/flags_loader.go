@@ -7,20 +7,32 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+	"go.opentelemetry.io/contrib/instrumentation/google.golang.org/grpc/otelgrpc"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/status"
 	"google.golang.org/grpc/test/bufconn"
+
+	"github.com/weir-data/weir/services/loader"
 )
 
 // loaderConn is a connection to a loader, in this process or another.
 type loaderConn struct {
 	*grpc.ClientConn
-	// defaultSchema is known only of a loader in this process.
+	// The rest is set only for a loader in this process.
 	defaultSchema string
+	server        *loader.Server
 	stop          func()
+}
+
+// drain lets a loader in this process finish what it does in the background, unless ctx ends.
+func (c *loaderConn) drain(ctx context.Context) {
+	if c.server != nil {
+		defer context.AfterFunc(ctx, c.stop)()
+		c.server.Drain()
+	}
 }
 
 // Close also ends a loader in this process.
@@ -36,6 +48,10 @@ func dialLoader(target string, options ...grpc.DialOption) (*grpc.ClientConn, er
 	reconnect.BaseDelay, reconnect.MaxDelay = 100*time.Millisecond, 3*time.Second
 	return grpc.NewClient(target, append(options,
 		grpc.WithUserAgent(userAgent()),
+		// One replica at a time, because a ClickHouse range that changes its loader must be fenced anew.
+		grpc.WithDefaultServiceConfig(`{"loadBalancingConfig": [{"pick_first": {"shuffleAddressList": true}}]}`),
+		grpc.WithDisableServiceConfig(),
+		grpc.WithStatsHandler(otelgrpc.NewClientHandler()),
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: 10 * time.Second}),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 15 * time.Second, Timeout: 20 * time.Second}),
 	)...)
@@ -57,13 +73,13 @@ func (f *databaseFlags) startLoader(ctx context.Context, a *app) (*loaderConn, e
 	}
 	// It outlives a signal, so that its client decides how the run ends.
 	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
-	stopped := make(chan struct{})
+	server, stopped := loader.New(f.loaderConfig(db, a.log)), make(chan struct{})
 	go func() {
 		defer close(stopped)
 		defer db.Close()
-		_ = f.newLoader(a, db, nil).Serve(serving, listener) // Accepting from memory cannot fail.
+		_ = server.Serve(serving, listener) // Accepting from memory cannot fail.
 	}()
-	return &loaderConn{ClientConn: conn, defaultSchema: db.DefaultSchema(), stop: func() { stopServing(); <-stopped }}, nil
+	return &loaderConn{ClientConn: conn, defaultSchema: db.DefaultSchema(), server: server, stop: func() { stopServing(); <-stopped }}, nil
 }
 
 // eitherLoaderFlags serve the commands that ask a running loader, or start one of their own.

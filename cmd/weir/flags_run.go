@@ -15,20 +15,24 @@ import (
 	"github.com/weir-data/weir/services/extractor"
 )
 
+const maxLanes = 64
+
 var compressions = map[string]segmentv1.Compression{
 	"none": segmentv1.Compression_COMPRESSION_UNSPECIFIED,
-	"s2":   segmentv1.Compression_COMPRESSION_S2,
+	"zstd": segmentv1.Compression_COMPRESSION_ZSTD,
 }
 
 // datasetFlags name the dataset that a module fills.
 type datasetFlags struct {
 	schema         string
 	allowAdditions bool
+	policy         policyFlags
 }
 
 func (f *datasetFlags) register(flags *pflag.FlagSet) {
 	registerSchema(flags, &f.schema)
 	flags.BoolVar(&f.allowAdditions, "allow-additions", false, "take on a new version of the module that at most adds tables or columns, and keep the data")
+	f.policy.register(flags)
 }
 
 func registerSchema(flags *pflag.FlagSet, schema *string) {
@@ -41,6 +45,7 @@ type runFlags struct {
 	dataset datasetFlags
 
 	shard     shardFlag
+	lanes     int
 	finalOnly bool
 
 	spoolDir      string
@@ -56,18 +61,25 @@ func (f *runFlags) register(flags *pflag.FlagSet) {
 	f.dataset.register(flags)
 	f.spoolSize, f.writeSize = 8<<30, 512<<20
 	flags.Var(&f.shard, "shard", "load only part I, counted from 0, of the N parts of -s to -t")
+	flags.IntVar(&f.lanes, "lanes", 1, "load -s to -t as this many parts at once, each with its own stream and database connection")
 	flags.BoolVar(&f.finalOnly, "final-blocks-only", false, "follow the last final block, not the head, so that there is no reorg")
 	flags.StringVar(&f.spoolDir, "spool-dir", "./localdata/spool", "`folder` for segments on their way, with a sub-folder for each schema and shard")
 	flags.Var(&f.spoolSize, "spool-max-size", "disk budget, at which the stream waits")
 	flags.DurationVar(&f.spoolIdle, "spool-max-idle", 10*time.Second, "longest that a block waits in an unsealed segment; 0 is no limit")
-	flags.StringVar(&f.compression, "spool-compression", "none", "how segments are stored and sent: none or s2")
+	flags.StringVar(&f.compression, "spool-compression", "none", "how segments are stored and sent: none or zstd")
 	flags.DurationVar(&f.writeDuration, "db-write-target-duration", 3*time.Second, "how long one commit should take")
 	flags.Var(&f.writeSize, "db-write-max-size", "most rows in one commit, in bytes")
 }
 
 func (f *runFlags) check() error {
 	if _, ok := compressions[f.compression]; !ok {
-		return fmt.Errorf("--spool-compression is %q: use none or s2", f.compression)
+		return fmt.Errorf("--spool-compression is %q: use none or zstd", f.compression)
+	}
+	if f.lanes < 1 || f.lanes > maxLanes {
+		return fmt.Errorf("--lanes must be from 1 to %d", maxLanes)
+	}
+	if f.lanes > 1 && f.source.blocks.fromHead() {
+		return errors.New("--lanes needs an absolute -s, so that every restart cuts the same range")
 	}
 	if f.writeDuration <= 0 || f.spoolIdle < 0 {
 		return errors.New("--db-write-target-duration must be above 0, and --spool-max-idle at least 0")
@@ -90,6 +102,8 @@ func (f *runFlags) config(a *app, src *source, conn *loaderConn) (extractor.Conf
 		ResumeTail:     f.source.blocks.fromHead(),
 		FinalOnly:      f.finalOnly,
 		AllowAdditions: f.dataset.allowAdditions,
+		Constraints:    f.dataset.policy.changes(),
+		Lanes:          f.lanes,
 		Spool: extractor.SpoolConfig{
 			Dir:         filepath.Join(f.spoolDir, f.spoolName(conn)),
 			MaxSize:     int64(f.spoolSize),

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -80,7 +81,7 @@ func (f *sourceFlags) openFiles(ctx context.Context, a *app, p *program) (*sourc
 	if err != nil {
 		return nil, err
 	}
-	p.Map = p.compute(files.Known)
+	p.Map, p.Recall = p.compute(files.Known), files.Recall
 	held := files.Spans()
 	asked, err := f.blocks.resolve(held[0].Start, func(uint64) (uint64, error) {
 		return 0, errors.New("-s cannot be relative to the head with --blocks: give a block number")
@@ -112,6 +113,8 @@ func (f *sourceFlags) openEndpoint(ctx context.Context, a *app, p *program) (*so
 	}
 	config.Modules, config.OutputModule, config.Log, config.UserAgent = provided.Modules, provided.Name, a.log, userAgent()
 	config.OnProgress = func(p stream.Progress) { a.provider.Store(&p) }
+	config.OnRetry = func(error, time.Duration) { streamRetries.Add(ctx, 1) }
+	streamRetries.Add(ctx, 0) // So that the first retry is a rise.
 	client, err := stream.New(config)
 	if err != nil {
 		return nil, err

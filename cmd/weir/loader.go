@@ -6,6 +6,8 @@ import (
 	"net"
 
 	"github.com/spf13/cobra"
+
+	"github.com/weir-data/weir/services/loader"
 )
 
 func newLoaderCommand(a *app) *cobra.Command {
@@ -15,12 +17,13 @@ func newLoaderCommand(a *app) *cobra.Command {
 		Use:     "loader --dsn DSN",
 		Short:   "Take segments from extractors, and write them to the database",
 		Example: "  weir loader --dsn postgres://weir@localhost/weir",
-		Args:    cobra.NoArgs,
+		Args:    noArgs,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return serve(cmd.Context(), a, &local, &listen) },
 	}
 	cmd.Flags().SortFlags = false
 	local.registerForLoading(cmd.Flags())
 	listen.register(cmd.Flags())
+	a.telemetry.register(cmd.Flags())
 	return cmd
 }
 
@@ -47,5 +50,7 @@ func serve(ctx context.Context, a *app, local *databaseFlags, listen *listenFlag
 		return fmt.Errorf("%w: choose another address with --listen", err)
 	}
 	a.log.Info("listening", "address", listener.Addr().String(), "tls", transport != nil, "tokens", len(tokens))
-	return local.newLoader(a, db, tokens).Serve(ctx, listener, transport...)
+	config := local.loaderConfig(db, a.log)
+	config.Tokens, config.ConnectionAge = tokens, listen.connectionAge
+	return loader.New(config).Serve(ctx, listener, transport...)
 }

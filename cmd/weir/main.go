@@ -6,17 +6,30 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime/debug"
+	"strings"
 	"syscall"
 )
 
-// version is set by the linker.
-var version = "dev"
+// release is set by the linker.
+var release string
+
+// version is the release, or after `go install` the module's own.
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && release == "" {
+		return strings.Trim(info.Main.Version, "()")
+	}
+	return release
+}
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// The first signal asks for an orderly end, and a second one kills.
 	context.AfterFunc(ctx, stop)
-	if err := newRootCommand().ExecuteContext(ctx); err != nil {
+	a := newApp()
+	err := newRootCommand(a).ExecuteContext(ctx)
+	a.telemetry.flush()
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "weir:", err)
 		os.Exit(1)
 	}

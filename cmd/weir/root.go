@@ -14,16 +14,20 @@ import (
 
 // app is what every command shares.
 type app struct {
-	stderr   *console
-	terminal bool
-	level    slog.Level
-	log      *slog.Logger
+	stderr    *console
+	terminal  bool
+	level     slog.Level
+	log       *slog.Logger
+	telemetry telemetry
 	// provider is what the endpoint last said of its own work.
 	provider atomic.Pointer[stream.Progress]
 }
 
-func newRootCommand() *cobra.Command {
-	a := &app{stderr: &console{out: os.Stderr}, terminal: term.IsTerminal(int(os.Stderr.Fd()))}
+func newApp() *app {
+	return &app{stderr: &console{out: os.Stderr}, terminal: term.IsTerminal(int(os.Stderr.Fd()))}
+}
+
+func newRootCommand(a *app) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "weir",
 		Short: "Move Substreams data into PostgreSQL and ClickHouse, exactly once",
@@ -31,7 +35,9 @@ func newRootCommand() *cobra.Command {
 
 Every flag is also a variable: --spool-dir is WEIR_SPOOL_DIR. A flag that can be
 repeated takes one value on each line of its variable.`,
-		Version:       version,
+		Version:       version(),
+		Args:          noArgs,
+		RunE:          func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 		SilenceUsage:  true,
 		SilenceErrors: true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
@@ -39,7 +45,7 @@ repeated takes one value on each line of its variable.`,
 				return err
 			}
 			a.log = a.newLogger()
-			return nil
+			return a.telemetry.start(cmd.Context(), a, "weir-"+cmd.Name())
 		},
 	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
@@ -47,6 +53,7 @@ repeated takes one value on each line of its variable.`,
 	})
 	root.PersistentFlags().TextVar(&a.level, "log-level", slog.LevelInfo, "least `level` to log: debug, info, warn or error")
 	root.AddCommand(commands(a)...)
+	root.AddCommand(newConstraintsCommand(a))
 	return root
 }
 
@@ -59,4 +66,4 @@ func (a *app) newLogger() *slog.Logger {
 	return slog.New(slog.NewJSONHandler(a.stderr, options))
 }
 
-func userAgent() string { return "weir/" + version }
+func userAgent() string { return "weir/" + version() }

@@ -12,6 +12,7 @@ import (
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
 	"github.com/weir-data/weir/services/loader"
+	"github.com/weir-data/weir/services/loader/ledger"
 )
 
 type setupFlags struct {
@@ -56,7 +57,7 @@ func newSetupCommand(a *app) *cobra.Command {
 
 func (f *setupFlags) create(ctx context.Context, a *app, p *program, out io.Writer) error {
 	req := p.OpenRequest(f.dataset.schema)
-	req.AllowAdditions = f.dataset.allowAdditions
+	req.AllowAdditions, req.Constraints = f.dataset.allowAdditions, f.dataset.policy.changes()
 	if f.start.sign != 0 {
 		return errors.New("setup takes an absolute -s: give a block number")
 	}
@@ -73,8 +74,9 @@ func (f *setupFlags) create(ctx context.Context, a *app, p *program, out io.Writ
 		return plainly(err)
 	}
 	for _, notice := range resp.GetNotices() {
-		a.log.Warn(notice)
+		a.log.Info(notice)
 	}
+	conn.drain(ctx)
 	_, err = fmt.Fprintf(out, "Schema %q is ready for %s.\n", resp.GetDataset().GetSchema(), describeModule(p.Identity))
 	return err
 }
@@ -95,9 +97,17 @@ func (f *setupFlags) printDDL(p *program, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	statements, err := d.ddl(cmp.Or(f.dataset.schema, d.defaultSchema(dsn)), derived.Layout)
+	name := cmp.Or(f.dataset.schema, d.defaultSchema(dsn))
+	statements, err := d.ddl(name, derived.Layout)
 	if err != nil {
 		return err
+	}
+	policy, err := loader.ChangePolicy(ledger.Constraints{}, f.dataset.policy.changes(), derived.Layout)
+	if err != nil {
+		return plainly(err)
+	}
+	if d.constraintDDL != nil {
+		statements = append(statements, d.constraintDDL(name, ledger.Dataset{Layout: derived.Layout, Constraints: policy})...)
 	}
 	_, err = io.WriteString(out, strings.Join(statements, ";\n\n")+";\n")
 	return err

@@ -27,5 +27,6 @@ it loads what the dataset lacks of its range, and nothing twice.
 	cmd.Flags().SortFlags = false
 	local.registerForLoading(cmd.Flags())
 	run.register(cmd.Flags())
+	a.telemetry.register(cmd.Flags())
 	return cmd
 }

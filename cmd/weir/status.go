@@ -22,7 +22,7 @@ func newStatusCommand(a *app) *cobra.Command {
 		Use:     "status",
 		Short:   "Show each dataset, the ranges that it holds and the gaps between them",
 		Example: "  weir status --loader " + defaultListen,
-		Args:    cobra.NoArgs,
+		Args:    noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			conn, err := either.connect(cmd.Context(), a)
 			if err != nil {

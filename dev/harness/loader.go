@@ -55,3 +55,13 @@ func Status(t testing.TB, args ...string) []Dataset {
 	require.NoError(t, json.Unmarshal([]byte(Run(t, append([]string{"status", "--json"}, args...)...)), &status))
 	return status.Datasets
 }
+
+// DatasetIn returns the dataset in the schema that dsn names.
+func DatasetIn(t testing.TB, dsn string) Dataset {
+	t.Helper()
+	schema := "public"
+	if IsClickHouse(dsn) {
+		schema = Value(t, dsn, "SELECT currentDatabase()")
+	}
+	return Status(t, "--dsn", dsn, "--schema", schema)[0]
+}

@@ -102,6 +102,14 @@ func (set Set) Minus(other Set) Set {
 // Within returns the blocks of set that are in s.
 func (set Set) Within(s Span) Set { return set.Minus(set.Minus(Union(s))) }
 
+// Hull is the smallest span that covers set.
+func (set Set) Hull() Span {
+	if len(set) == 0 {
+		return Span{}
+	}
+	return Span{set[0].Start, set[len(set)-1].Stop}
+}
+
 // Len is the number of blocks in set.
 func (set Set) Len() uint64 {
 	var n uint64

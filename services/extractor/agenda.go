@@ -170,6 +170,13 @@ func (a *agenda) database() loaderv1.Database {
 	return a.memory.Database
 }
 
+// held returns what the database holds, as far as is known.
+func (a *agenda) held() span.Set {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.records().held()
+}
+
 // missing returns what has yet to be streamed and sealed.
 func (a *agenda) missing() span.Set {
 	a.mu.Lock()

@@ -2,25 +2,24 @@
 // and sees them into a database, through a loader. It spends CPU and disk, and
 // never holds a database credential.
 //
-// Two loops share a spool. The producer (produce.go) streams what is neither in
-// the database nor in the spool, encodes it on several workers and seals it.
-// The shipper (ship.go) sends the oldest segment to the loader and deletes it
-// once confirmed. Neither waits for the other, except at the spool's budget.
-// What each does next follows from the ledger and the spool alone (plan.go), so
-// a restart, a reconnect and a restored database are all the same case.
+// In each lane (lane.go) two loops share a spool. The producer (produce.go)
+// streams what is neither in the database nor in the spool, encodes it on several
+// workers and seals it. The shipper (ship.go) sends the oldest segment to the
+// loader and deletes it once confirmed. Neither waits for the other, except at the
+// spool's budget. What each does next follows from the ledger and the spool alone
+// (plan.go), so a restart, a reconnect and a restored database are all the same case.
 package extractor
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
 	segmentv1 "github.com/weir-data/weir/api/proto/weir/segment/v1"
-	"github.com/weir-data/weir/pkg/schema"
-	"github.com/weir-data/weir/pkg/segment"
 	"github.com/weir-data/weir/pkg/span"
 )
 
@@ -46,7 +45,13 @@ type Config struct {
 	// Repair first deletes what the dataset holds of Blocks.
 	Repair         bool
 	AllowAdditions bool
+	// Constraints is the changes to the dataset's policy, and may be empty. If it
+	// is nil, the loader does not compare the policy with the catalog either.
+	Constraints *loaderv1.ConstraintPolicy
 
+	// Lanes is how many parts Blocks is cut into, each with its own stream, claim
+	// and database connection. Above 1, Blocks must have an end.
+	Lanes   int
 	Spool   SpoolConfig
 	Workers int
 	// WriteDuration is how long the database should take over a segment, and MaxSegmentSize bounds one.
@@ -55,6 +60,8 @@ type Config struct {
 
 	Log *slog.Logger
 }
+
+func (c Config) followsHead() bool { return c.Blocks.Hull().IsOpen() }
 
 // SpoolConfig says where segments wait, and for how long one stays open.
 type SpoolConfig struct {
@@ -67,13 +74,7 @@ type SpoolConfig struct {
 
 // Extractor loads one module's blocks into one dataset.
 type Extractor struct {
-	config Config
-	log    *slog.Logger
-	schema *schema.Schema
-	spool  *segment.Spool
-	sizer  *segment.Sizer
-	agenda *agenda
-	tally  tally
+	lanes []*lane
 }
 
 // New locks and recovers the spool. The caller must Close the extractor.
@@ -82,54 +83,44 @@ func New(c Config) (*Extractor, error) {
 	if err != nil {
 		return nil, err
 	}
-	spool, err := segment.OpenSpool(c.Spool.Dir, segment.SpoolOptions{MaxSize: c.Spool.MaxSize, Compression: c.Spool.Compression, Log: c.Log})
-	if errors.Is(err, segment.ErrLocked) {
-		return nil, fmt.Errorf("%w: give each extractor its own --spool-dir", err)
-	}
+	configs, err := c.split()
 	if err != nil {
 		return nil, err
 	}
-	memory, err := recall(spool, c, derived.Layout)
-	if err != nil {
-		return nil, errors.Join(err, spool.Close())
+	var e Extractor
+	for _, config := range configs {
+		l, err := openLane(config, derived)
+		if err != nil {
+			return nil, errors.Join(err, e.Close())
+		}
+		e.lanes = append(e.lanes, l)
 	}
-	return &Extractor{
-		config: c,
-		log:    c.Log,
-		schema: derived,
-		spool:  spool,
-		sizer:  segment.NewSizer(c.WriteDuration, c.MaxSegmentSize),
-		agenda: newAgenda(c, spool, memory),
-	}, nil
+	return &e, nil
 }
 
 // Close releases the spool.
-func (e *Extractor) Close() error { return e.spool.Close() }
+func (e *Extractor) Close() (err error) {
+	for _, l := range e.lanes {
+		err = errors.Join(err, l.spool.Close())
+	}
+	return err
+}
 
 // Run returns nil once the database holds every block asked for. When ctx ends
 // it seals what has arrived, and returns ErrInterrupted unless it was following
 // the head, which has no other way to end.
 func (e *Extractor) Run(ctx context.Context) error {
-	producing, stopProducing := context.WithCancel(ctx)
-	defer stopProducing()
-	// After the producer fails, the blocks before the failure are still shipped.
-	more, noMore := context.WithCancel(ctx)
-	produced := make(chan error, 1)
-	go func() {
-		defer noMore()
-		produced <- e.produce(producing)
-	}()
+	lanes, ctx := errgroup.WithContext(ctx)
+	for _, l := range e.lanes {
+		lanes.Go(func() error { return l.run(ctx) })
+	}
+	return lanes.Wait()
+}
 
-	shipErr := (&shipper{Extractor: e, more: more}).run(ctx)
-	stopProducing()
-	if err := <-produced; err != nil {
-		return err
+// Progress may be called at any time, from any goroutine.
+func (e *Extractor) Progress() (total Progress) {
+	for _, l := range e.lanes {
+		total = total.plus(l.progress())
 	}
-	switch blocks := e.config.Blocks; {
-	case shipErr == nil || ctx.Err() == nil:
-		return shipErr
-	case len(blocks) > 0 && blocks[len(blocks)-1].IsOpen():
-		return nil
-	}
-	return ErrInterrupted
+	return total
 }

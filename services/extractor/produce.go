@@ -22,33 +22,38 @@ var formats = map[loaderv1.Database]codec.Format{
 }
 
 // produce runs one job after another, until ctx ends or one fails for good.
-func (e *Extractor) produce(ctx context.Context) error {
+func (l *lane) produce(ctx context.Context) error {
 	var plan *codec.Plan
 	fullDisk := backoff.NewExponentialBackOff()
 	for {
-		next, jobCtx, err := e.agenda.takeJob(ctx)
+		next, jobCtx, err := l.agenda.takeJob(ctx)
 		if err != nil {
 			return nil //nolint:nilerr // Ending ctx is how a producer is told to stop.
 		}
 		if plan == nil {
-			if plan, err = codec.Compile(e.schema, formats[e.agenda.database()]); err != nil {
+			if plan, err = codec.Compile(l.schema, formats[l.agenda.database()]); err != nil {
+				return err
+			}
+			if err := l.recall(ctx); ctx.Err() != nil {
+				return nil //nolint:nilerr // As above.
+			} else if err != nil {
 				return err
 			}
 		}
 
-		e.log.Info("streaming", "blocks", next.blocks().String(), "from_cursor", next.from.GetCursor() != "")
-		e.tally.begin(next, e.agenda.missing())
-		sealer := newSealer(e, next, plan)
-		switch err := e.stream(jobCtx, next, plan, sealer); {
+		l.log.Info("streaming", "blocks", next.blocks().String(), "from_cursor", next.from.GetCursor() != "")
+		l.tally.begin(next, l.agenda.missing())
+		sealer := newSealer(l, next, plan)
+		switch err := l.stream(jobCtx, next, plan, sealer); {
 		case errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT):
 			if sealer.sealed > 0 {
 				fullDisk.Reset()
 			}
 			// Each time that the disk fills, the open segment is paid for again. A lower budget stops the stream first.
-			budget := min(e.spool.MaxSize(), max(sealer.spooled*3/4, leastBudget))
-			e.spool.SetMaxSize(budget)
+			budget := min(l.spool.MaxSize(), max(sealer.spooled*3/4, leastBudget))
+			l.spool.SetMaxSize(budget)
 			wait := fullDisk.NextBackOff()
-			e.log.Warn("the disk is full, so the spool's budget is lowered until the next start: free some disk, or lower --spool-max-size",
+			l.log.Warn("the disk is full, so the spool's budget is lowered until the next start: free some disk, or lower --spool-max-size",
 				"error", err, "budget", humanize.IBytes(uint64(budget)), "retry_in", wait.Round(time.Millisecond).String())
 			select {
 			case <-time.After(wait):
@@ -60,11 +65,20 @@ func (e *Extractor) produce(ctx context.Context) error {
 	}
 }
 
+func (l *lane) recall(ctx context.Context) error {
+	c := l.config
+	if c.Module.Recall == nil {
+		return nil
+	}
+	return l.retry(ctx, newDelay(), func() error { return c.Module.Recall(ctx, c.Loader, c.Schema, l.agenda.held()) })
+}
+
 // stream runs one job. It returns nil if the job is done, or if ctx ended it.
-func (e *Extractor) stream(ctx context.Context, j job, plan *codec.Plan, s *sealer) error {
+func (l *lane) stream(ctx context.Context, j job, plan *codec.Plan, s *sealer) error {
+	defer l.tally.producerWaitsOn(nothing)
 	defer s.abort()
 	req := Request{Start: j.from.GetNextBlock(), Cursor: j.from.GetCursor(), Stop: j.stop, FinalOnly: j.finalOnly}
-	enc := startEncoder(ctx, e.config.Source, req, e.config.Module, plan, e.config.Workers)
+	enc := startEncoder(ctx, l.config.Source, req, l.config.Module, plan, l.config.Workers)
 	defer enc.close()
 
 	err := s.consume(ctx, enc)

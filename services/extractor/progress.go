@@ -2,6 +2,7 @@ package extractor
 
 import (
 	"sync"
+	"time"
 
 	segmentv1 "github.com/weir-data/weir/api/proto/weir/segment/v1"
 	"github.com/weir-data/weir/pkg/span"
@@ -23,15 +24,59 @@ type Progress struct {
 	// Retries counts the calls to the loader that failed.
 	Retries uint64
 
+	// LoadedTime is the time of the last block that the database confirmed, or zero.
+	LoadedTime time.Time
+
 	SpoolBytes, SpoolBudget int64
+	// Waited is where the time went. The wait on the database runs beside the others.
+	Waited [nothing]time.Duration
 }
 
-// Progress may be called at any time, from any goroutine.
-func (e *Extractor) Progress() Progress {
-	e.tally.mu.Lock()
-	defer e.tally.mu.Unlock()
-	p := e.tally.progress
-	p.SpoolBytes, p.SpoolBudget = e.spool.Size(), e.spool.MaxSize()
+// Wait is something that an extractor waits on.
+type Wait int
+
+// What an extractor waits on. Budget is room in a full spool.
+const (
+	Stream Wait = iota
+	Encoder
+	Disk
+	Budget
+	Database
+	nothing
+)
+
+func (w Wait) String() string {
+	return [...]string{"stream", "encoder", "disk", "budget", "database"}[w]
+}
+
+// plus is the progress of two lanes together.
+func (p Progress) plus(o Progress) Progress {
+	p.Block, p.Live = max(p.Block, o.Block), p.Live || o.Live
+	if o.LoadedTime.After(p.LoadedTime) {
+		p.LoadedTime = o.LoadedTime
+	}
+	p.Streamed += o.Streamed
+	p.Left += o.Left
+	p.LoadedBlocks += o.LoadedBlocks
+	p.Rows += o.Rows
+	p.Segments += o.Segments
+	p.Undos += o.Undos
+	p.Retries += o.Retries
+	p.SpoolBytes += o.SpoolBytes
+	p.SpoolBudget += o.SpoolBudget
+	for w := range nothing {
+		p.Waited[w] += o.Waited[w]
+	}
+	return p
+}
+
+func (l *lane) progress() Progress {
+	l.tally.mu.Lock()
+	defer l.tally.mu.Unlock()
+	l.tally.lap(&l.tally.producer)
+	l.tally.lap(&l.tally.shipper)
+	p := l.tally.progress
+	p.SpoolBytes, p.SpoolBudget = l.spool.Size(), l.spool.MaxSize()
 	return p
 }
 
@@ -40,6 +85,32 @@ type tally struct {
 	mu       sync.Mutex
 	progress Progress
 	next     uint64
+
+	producer, shipper stopwatch
+}
+
+// stopwatch is what one loop is waiting on now.
+type stopwatch struct {
+	on    Wait
+	since time.Time
+}
+
+func (t *tally) producerWaitsOn(w Wait) { t.turn(&t.producer, w) }
+func (t *tally) shipperWaitsOn(w Wait)  { t.turn(&t.shipper, w) }
+
+func (t *tally) turn(watch *stopwatch, w Wait) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.lap(watch)
+	watch.on = w
+}
+
+func (t *tally) lap(watch *stopwatch) {
+	now := time.Now()
+	if watch.on != nothing {
+		t.progress.Waited[watch.on] += now.Sub(watch.since)
+	}
+	watch.since = now
 }
 
 func (t *tally) begin(j job, missing span.Set) {
@@ -69,6 +140,9 @@ func (t *tally) loaded(h *segmentv1.Header, chunks []*segmentv1.Chunk) {
 	p := &t.progress
 	p.Segments++
 	p.LoadedBlocks += added(h).Len()
+	if h.GetBlocks() > 0 {
+		p.LoadedTime = time.UnixMilli(h.GetLastBlockTime())
+	}
 	if !undone(h).Empty() {
 		p.Undos++
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/protobuf/proto"
 
 	segmentv1 "github.com/weir-data/weir/api/proto/weir/segment/v1"
@@ -20,13 +21,15 @@ const chunkSize = 1 << 20
 
 // sealer cuts one job's encoded blocks into segments.
 type sealer struct {
-	*Extractor
+	*lane
 	stop uint64
 
 	// The open segment goes from one position to the other. They are the same pointer while there is none.
 	from, to *segmentv1.Position
 	blocks   uint64
 	live     bool
+	lastTime int64
+	span     trace.Span
 	rows     *codec.Batch
 	writer   *segment.Writer
 	overdue  <-chan time.Time
@@ -34,15 +37,17 @@ type sealer struct {
 	// sealed counts segments, and spooled is the spool's size before the last write.
 	sealed  int
 	spooled int64
+	behind  bool
 }
 
-func newSealer(e *Extractor, j job, plan *codec.Plan) *sealer {
-	return &sealer{Extractor: e, stop: j.stop, from: j.from, to: j.from, rows: plan.NewBatch()}
+func newSealer(l *lane, j job, plan *codec.Plan) *sealer {
+	return &sealer{lane: l, stop: j.stop, from: j.from, to: j.from, rows: plan.NewBatch()}
 }
 
 // consume takes the encoder's events to the end of the stream, and returns how that ended.
 func (s *sealer) consume(ctx context.Context, enc *encoder) error {
 	for {
+		s.tally.producerWaitsOn(Stream)
 		select {
 		case <-s.overdue:
 			if err := s.seal(); err != nil {
@@ -63,7 +68,7 @@ func (s *sealer) consume(ctx context.Context, enc *encoder) error {
 
 func (s *sealer) take(ctx context.Context, ev *event) error {
 	if s.from == s.to && s.spool.Full() {
-		s.log.Debug("the spool is at its budget, so the stream waits")
+		s.tally.producerWaitsOn(Budget)
 		if err := s.spool.WaitForRoom(ctx); err != nil {
 			return err
 		}
@@ -71,6 +76,7 @@ func (s *sealer) take(ctx context.Context, ev *event) error {
 	if ev.undo != nil {
 		return s.undo(*ev.undo)
 	}
+	s.tally.producerWaitsOn(Encoder)
 	<-ev.encoded
 	if ev.err != nil {
 		return ev.err
@@ -99,6 +105,7 @@ func (s *sealer) add(b Block, rows *codec.Batch) error {
 	if s.from == s.to && s.config.Spool.MaxIdle > 0 {
 		s.overdue = time.After(s.config.Spool.MaxIdle)
 	}
+	s.beginSpan()
 	// A large block is written as it is, so that it is not held twice.
 	if rows.Size() >= chunkSize {
 		if err := s.write(s.rows, rows); err != nil {
@@ -114,7 +121,7 @@ func (s *sealer) add(b Block, rows *codec.Batch) error {
 		ReversibleFrom: min(max(b.ReversibleFrom, s.to.GetReversibleFrom()), b.Number+1),
 	}
 	s.blocks++
-	s.live = b.Live
+	s.live, s.lastTime = b.Live, b.Time.UnixMilli()
 	s.tally.streamed(b)
 
 	if b.Live || s.largeEnough() {
@@ -167,6 +174,7 @@ func (s *sealer) write(batches ...*codec.Batch) (err error) {
 			s.abort()
 		}
 	}()
+	s.tally.producerWaitsOn(Disk)
 	s.spooled = s.spool.Size()
 	if s.writer == nil {
 		if s.writer, err = s.spool.Create(); err != nil {
@@ -192,14 +200,36 @@ func (s *sealer) seal() error {
 	}
 	from := proto.CloneOf(s.from)
 	from.Cursor = ""
-	header := &segmentv1.Header{Id: rand.Text(), From: from, To: s.to, StopBlock: s.stop, Live: s.live, Blocks: s.blocks}
+	header := &segmentv1.Header{Id: rand.Text(), From: from, To: s.to, StopBlock: s.stop, Live: s.live, Blocks: s.blocks, LastBlockTime: s.lastTime}
+	s.beginSpan() // An undo has no block to have begun it.
+	describeSegment(s.span, header)
 	_, err := s.writer.Seal(header)
 	if err == nil {
 		s.from, s.writer = s.to, nil
 		s.sealed++
+		s.noteBacklog()
 	}
 	s.abort()
 	return err
+}
+
+func (s *sealer) beginSpan() {
+	if s.span == nil {
+		s.span = startSegmentSpan()
+	}
+}
+
+// noteBacklog judges by the spool, since a count of blocks says nothing of how long the disk will last.
+func (s *sealer) noteBacklog() {
+	size, budget := s.spool.Size(), s.spool.MaxSize()
+	switch {
+	case !s.behind && size > budget/4*3:
+		s.behind = true
+		s.log.Warn("the database is falling behind; at the spool's budget the stream will wait for it", "spool_bytes", size, "spool_budget", budget)
+	case s.behind && s.spool.Len() == 1:
+		s.behind = false
+		s.log.Info("the database has caught up")
+	}
 }
 
 // abort forgets the open segment.
@@ -207,6 +237,9 @@ func (s *sealer) abort() {
 	if s.writer != nil {
 		s.writer.Abort()
 	}
+	if s.span != nil {
+		s.span.End()
+	}
 	s.rows.Reset()
-	s.to, s.blocks, s.live, s.writer, s.overdue = s.from, 0, false, nil, nil
+	s.to, s.blocks, s.live, s.lastTime, s.span, s.writer, s.overdue = s.from, 0, false, 0, nil, nil, nil
 }

@@ -15,6 +15,11 @@ const pieceSize = 2 * chunkSize
 
 // send streams one segment to the loader, and waits for its commit.
 func (s *shipper) send(ctx context.Context, entry segment.Entry, attempt uint64) (*loaderv1.ApplyResponse, error) {
+	ctx, shipping := startShipSpan(ctx, entry)
+	defer shipping.End()
+	s.tally.shipperWaitsOn(Database)
+	defer s.tally.shipperWaitsOn(nothing)
+
 	reader, err := s.spool.Open(entry)
 	if err != nil {
 		return nil, err

@@ -3,25 +3,17 @@ package extractor
 import (
 	"context"
 	"errors"
-	"slices"
-	"time"
 
 	"github.com/cenkalti/backoff/v5"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
 	"github.com/weir-data/weir/pkg/segment"
 	"github.com/weir-data/weir/pkg/span"
 )
 
-// passing are the codes after which opening the dataset again may help. Weir's
-// loader sends the first two; proxies and broken connections cause the others.
-var passing = []codes.Code{codes.Unavailable, codes.Aborted, codes.Canceled, codes.DeadlineExceeded, codes.Internal, codes.DataLoss}
-
 // shipper drains the spool into the loader.
 type shipper struct {
-	*Extractor
+	*lane
 	// more ends when the producer will seal nothing further.
 	more context.Context
 
@@ -32,30 +24,18 @@ type shipper struct {
 }
 
 func (s *shipper) run(ctx context.Context) error {
-	s.delay = backoff.NewExponentialBackOff()
-	s.delay.InitialInterval, s.delay.MaxInterval = 50*time.Millisecond, 5*time.Second
-	_, err := backoff.Retry(ctx, func() (struct{}, error) {
+	s.delay = newDelay()
+	return s.retry(ctx, s.delay, func() error {
 		err := s.session(ctx)
-		if err != nil && (!slices.Contains(passing, status.Code(err)) || s.more.Err() != nil) {
-			err = backoff.Permanent(err)
+		switch {
+		case err != nil && s.more.Err() != nil:
+			return backoff.Permanent(err)
+		case isPassing(err):
+			s.agenda.start() // The spool can fill without a loader.
 		}
-		return struct{}{}, err
-	}, backoff.WithBackOff(s.delay), backoff.WithMaxElapsedTime(0), backoff.WithNotify(func(err error, wait time.Duration) {
-		s.log.Warn("the loader took nothing; trying again", "error", status.Convert(err).Message(), "in", wait.Round(time.Millisecond).String(), "spooled_segments", s.spool.Len())
-		s.tally.retried()
-		s.agenda.start()
-	}))
-	if refusal, ok := status.FromError(err); ok && err != nil {
-		return loaderError{refusal}
-	}
-	return err
+		return err
+	})
 }
-
-// loaderError shows the loader's own words, without gRPC's around them.
-type loaderError struct{ status *status.Status }
-
-func (e loaderError) Error() string              { return e.status.Message() }
-func (e loaderError) GRPCStatus() *status.Status { return e.status }
 
 // session opens the dataset and ships until all is loaded or a call fails.
 func (s *shipper) session(ctx context.Context) error {
@@ -135,20 +115,17 @@ func (s *shipper) writer() *loaderv1.Writer {
 func (s *shipper) open(ctx context.Context) error {
 	c := s.config
 	req := c.Module.OpenRequest(c.Schema)
-	req.LowestBlock, req.Owner = c.Lowest, s.agenda.memory.Owner
-	// Only at the start: later it would undo somebody else's upgrade.
-	req.AllowAdditions = c.AllowAdditions && !s.opened
-	if n := len(c.Blocks); n > 0 {
-		req.Wanted = span.Span{Start: c.Blocks[0].Start, Stop: c.Blocks[n-1].Stop}.Proto()
+	req.LowestBlock, req.Owner, req.Wanted = c.Lowest, s.agenda.memory.Owner, c.Blocks.Hull().Proto()
+	// Only at the start: later they would undo what somebody else has changed since.
+	if !s.opened {
+		req.AllowAdditions, req.Constraints = c.AllowAdditions, c.Constraints
 	}
 	resp, err := c.Loader.Open(ctx, req)
 	if err != nil {
 		return err
 	}
-	if !s.opened {
-		for _, notice := range resp.GetNotices() {
-			s.log.Warn(notice)
-		}
+	for _, notice := range resp.GetNotices() {
+		s.log.Info(notice)
 	}
 	s.opened = true
 	if err := s.agenda.learn(resp.GetDataset()); err != nil || !c.Repair || s.repaired {

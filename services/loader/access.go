@@ -10,9 +10,9 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/status"
-)
 
-const dropMethod = "/weir.loader.v1.ConstraintsService/Drop"
+	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
+)
 
 type grantKey struct{}
 
@@ -31,7 +31,7 @@ func (s *Server) authenticate(ctx context.Context) (context.Context, error) {
 	if !ok {
 		return nil, status.Error(codes.Unauthenticated, "the loader does not know this token: check WEIR_LOADER_TOKEN")
 	}
-	if grant.LoadOnly && method == dropMethod {
+	if grant.LoadOnly && method == loaderv1.ConstraintsService_Drop_FullMethodName {
 		return nil, status.Error(codes.PermissionDenied, "this token is load-only: use one that may drop constraints")
 	}
 	return context.WithValue(ctx, grantKey{}, grant), nil

@@ -6,6 +6,9 @@ import (
 	"errors"
 	"time"
 
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
@@ -41,12 +44,15 @@ func (s *Server) Apply(stream loaderv1.LoaderService_ApplyServer) error {
 	}
 	s.log.DebugContext(ctx, "applied a segment", "schema", name, "added", step.Added().String(), "undone", step.Undone().String(), "took", took)
 	if record.Finished() {
-		s.compact(ctx, name, writer)
+		s.finishRange(ctx, name, writer)
+	} else if record.Live && record.IsOpen() && s.constrainer != nil {
+		s.sawHead(name)
 	}
 	return stream.SendAndClose(&loaderv1.ApplyResponse{Range: describeRange(record), Took: durationpb.New(took)})
 }
 
 func (s *Server) apply(ctx context.Context, segment Segment) (ledger.Range, time.Duration, error) {
+	arrived := time.Now()
 	release, err := s.admit(ctx, segment.Step.Live)
 	if err != nil {
 		return ledger.Range{}, 0, err
@@ -54,23 +60,32 @@ func (s *Server) apply(ctx context.Context, segment Segment) (ledger.Range, time
 	defer release()
 	defer segment.Chunks.release()
 	began := time.Now()
+	connectionWait.Add(ctx, began.Sub(arrived).Seconds(), ofSchema(segment.Schema))
+	ctx, commit := tracer.Start(ctx, "commit", trace.WithAttributes(attribute.String("weir.schema", segment.Schema)))
+	defer commit.End()
+
 	record, err := s.db.Apply(ctx, segment)
 	if err != nil {
+		commit.SetStatus(codes.Error, "not committed")
 		// A driver reports a broken stream in its own words, which lose the cause.
 		return ledger.Range{}, 0, cmp.Or(segment.Chunks.failure(), err)
 	}
-	return record, time.Since(began), nil
+	took := time.Since(began)
+	commitDuration.Record(ctx, took.Seconds(), ofSchema(segment.Schema))
+	return record, took, nil
 }
 
-// compact merges a range that has just finished with its neighbours. If that
+// finishRange merges a range that has just finished with its neighbours. If that
 // fails, the next claim does it.
-func (s *Server) compact(ctx context.Context, name string, writer ledger.Writer) {
-	_, err := s.db.Update(ctx, name, func(l *ledger.Ledger) error {
+func (s *Server) finishRange(ctx context.Context, name string, writer ledger.Writer) {
+	l, err := s.db.Update(ctx, name, func(l *ledger.Ledger) error {
 		l.Compact()
 		return writer.Check(l.Dataset)
 	})
 	if err != nil {
 		s.log.WarnContext(ctx, "could not merge finished ranges", "schema", name, "error", err)
+	} else if s.constrainer != nil {
+		s.analyzeAfterLoad(name, l)
 	}
 }
 

@@ -32,6 +32,9 @@ type Database interface {
 	// it handed out have no rows above their records. It may call update more than once.
 	Update(ctx context.Context, schema string, update func(*ledger.Ledger) error) (*ledger.Ledger, error)
 
+	// Pools yields the pools that a pool-state dataset saw created below a block, each as a line of a pools file.
+	Pools(ctx context.Context, schema string, before uint64, yield func(line string)) error
+
 	// Apply asks the step's range whether it is Applied or may Advance, writes
 	// the rows or deletes those undone, and returns the new record. It records
 	// nothing unless Chunks reached io.EOF.

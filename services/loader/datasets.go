@@ -22,16 +22,27 @@ func (s *Server) Open(ctx context.Context, req *loaderv1.OpenRequest) (*loaderv1
 	if err != nil {
 		return nil, err
 	}
+	starting, wanted := req.GetConstraints() != nil, span.FromProto(req.GetWanted())
 	l, err := s.db.Update(ctx, name, func(l *ledger.Ledger) error {
-		if err := l.Open(dataset, req.GetAllowAdditions()); err != nil || req.GetOwner() == "" {
+		if err := l.Open(dataset, req.GetAllowAdditions()); err != nil {
 			return err
 		}
-		return l.Resume(req.GetOwner(), span.FromProto(req.GetWanted()))
+		if err := s.changePolicy(l, req.GetConstraints()); err != nil || req.GetOwner() == "" {
+			return err
+		}
+		if starting {
+			l.Constraints.Settled = false
+		}
+		return l.Resume(req.GetOwner(), wanted)
 	})
+	var notices []string
+	if err == nil && starting {
+		notices, err = s.greet(ctx, name, l, wanted)
+	}
 	if err != nil {
 		return nil, s.statusOf(name, err)
 	}
-	return &loaderv1.OpenResponse{Dataset: s.describe(name, l)}, nil
+	return &loaderv1.OpenResponse{Dataset: s.describe(name, l), Notices: notices}, nil
 }
 
 // describedDataset derives the tables that req asks for. Extractors send

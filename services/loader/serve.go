@@ -8,6 +8,8 @@ import (
 
 	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/auth"
 	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/recovery"
+	"go.opentelemetry.io/contrib/instrumentation/google.golang.org/grpc/otelgrpc"
+	"go.opentelemetry.io/contrib/instrumentation/google.golang.org/grpc/otelgrpc/filters"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/health"
@@ -31,6 +33,12 @@ const (
 
 // Serve answers on listener until ctx ends.
 func (s *Server) Serve(ctx context.Context, listener net.Listener, options ...grpc.ServerOption) error {
+	alive, stopChores := context.WithCancel(ctx)
+	s.alive = alive
+	defer s.chores.Wait()
+	defer s.watches.Wait()
+	defer stopChores()
+
 	recovered := recovery.WithRecoveryHandler(func(p any) error {
 		s.log.Error("panic in a request", "panic", p, "stack", string(debug.Stack()))
 		return status.Error(codes.Internal, "the loader failed: see its log")
@@ -41,14 +49,16 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener, options ...gr
 		grpc.StaticStreamWindowSize(streamWindow),
 		grpc.StaticConnWindowSize(2 * streamWindow),
 		// An extractor that vanishes in mid-segment must not keep a connection for long.
-		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 15 * time.Second, Timeout: 20 * time.Second}),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 15 * time.Second, Timeout: 20 * time.Second, MaxConnectionAge: s.connectionAge}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 		grpc.WaitForHandlers(true),
+		grpc.StatsHandler(otelgrpc.NewServerHandler(otelgrpc.WithFilter(filters.Not(filters.HealthCheck())))),
 		grpc.ChainUnaryInterceptor(recovery.UnaryServerInterceptor(recovered), auth.UnaryServerInterceptor(s.authenticate)),
 		grpc.ChainStreamInterceptor(recovery.StreamServerInterceptor(recovered), auth.StreamServerInterceptor(s.authenticate)),
 	}, options...)...)
 
 	loaderv1.RegisterLoaderServiceServer(server, s)
+	loaderv1.RegisterConstraintsServiceServer(server, constraintsService{server: s})
 	reflection.Register(server)
 	healthServer := health.NewServer()
 	for service := range server.GetServiceInfo() {

@@ -19,6 +19,7 @@ import (
 	"regexp"
 	"runtime"
 	"slices"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -32,10 +33,12 @@ const maxIndexers = 4
 // blockFileName matches the files that are taken from a folder. Hidden ones are not blocks.
 var blockFileName = regexp.MustCompile(`(?i)^[^.].*\.(binpb|dbin)(\.zst)?$`)
 
-// Source is an index of block files. It never changes, and is safe for concurrent use.
+// Source is an index of block files. It is safe for concurrent use.
 type Source struct {
 	blocks []entry // by number, each once
 	pools  map[poolstate.PoolID]knownPool
+	// recalled is the pools that Recall has found.
+	recalled atomic.Pointer[poolstate.PoolSet]
 }
 
 // entry is one block in one file.
@@ -103,7 +106,7 @@ func (s *Source) Spans() span.Set {
 	return span.Union(spans...)
 }
 
-// Known returns the listed pools, and those that the files create up to and including block.
+// Known returns the listed and recalled pools, and those that the files create up to and including block.
 func (s *Source) Known(block uint64) poolstate.Pools { return poolsAt{s, block} }
 
 type poolsAt struct {
@@ -112,8 +115,12 @@ type poolsAt struct {
 }
 
 func (p poolsAt) Lookup(id poolstate.PoolID) (poolstate.Pool, bool) {
-	if pool, ok := p.source.pools[id]; ok && pool.since <= p.block {
+	pool, ok := p.source.pools[id]
+	if ok && pool.since <= p.block {
 		return pool.Pool, true
+	}
+	if recalled := p.source.recalled.Load(); recalled != nil && !ok {
+		return recalled.Lookup(id)
 	}
 	return poolstate.Pool{}, false
 }

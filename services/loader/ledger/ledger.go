@@ -37,8 +37,9 @@ type Dataset struct {
 	Message string        `json:"message"`
 	Layout  schema.Layout `json:"layout"`
 	// Lowest is the lowest block that anyone has asked for.
-	Lowest    *uint64    `json:"lowest_block,omitempty"`
-	Takeovers []Takeover `json:"takeovers,omitempty"`
+	Lowest      *uint64     `json:"lowest_block,omitempty"`
+	Takeovers   []Takeover  `json:"takeovers,omitempty"`
+	Constraints Constraints `json:"constraints,omitzero"`
 }
 
 // Module says what fills a dataset.
@@ -117,7 +118,7 @@ func (l *Ledger) Gaps() span.Set {
 	if len(held) == 0 {
 		return nil
 	}
-	history := span.Span{Start: held[0].Start, Stop: held[len(held)-1].Stop}
+	history := held.Hull()
 	if l.Lowest != nil {
 		history.Start = min(history.Start, *l.Lowest)
 	}

@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 
 	"github.com/jackc/pgx/v5"
@@ -12,6 +13,8 @@ import (
 	"github.com/weir-data/weir/services/loader"
 	"github.com/weir-data/weir/services/loader/ledger"
 )
+
+const foreignKeyViolation, uniqueViolation = "23503", "23505"
 
 // Apply implements loader.Database.
 func (db *Database) Apply(ctx context.Context, s loader.Segment) (record ledger.Range, err error) {
@@ -33,7 +36,21 @@ func (db *Database) Apply(ctx context.Context, s loader.Segment) (record ledger.
 		}
 		return r.putRange(ctx, record)
 	})
-	return record, err
+	return record, db.excuseUnfinished(ctx, s.Schema, err)
+}
+
+// excuseUnfinished lets a writer try again if the constraint that refused its
+// rows is still being built, since the pass drops one that the data violates.
+func (db *Database) excuseUnfinished(ctx context.Context, schemaName string, err error) error {
+	violation, ok := errors.AsType[*pgconn.PgError](err)
+	if !ok || violation.ConstraintName == "" || violation.Code != uniqueViolation && violation.Code != foreignKeyViolation {
+		return err
+	}
+	found, readErr := readCatalog(ctx, db.pool, schemaName)
+	if o, _ := found.find(violation.TableName, violation.ConstraintName); readErr == nil && o.Valid {
+		return err
+	}
+	return fmt.Errorf("%w: %s The constraint is unfinished; if no pass is under way, run `weir constraints apply` or `drop`", violation, violation.Detail)
 }
 
 // writeRows takes the tables as they come, which is in foreign-key order.

@@ -49,6 +49,9 @@ func (db *Database) Update(ctx context.Context, schema string, update func(*ledg
 		if err := makeTables(ctx, tx, schema, change); err != nil {
 			return err
 		}
+		if err := constrainNewTables(ctx, tx, schema, change); err != nil {
+			return err
+		}
 		for _, blocks := range change.Cleared {
 			if err := deleteBlocks(ctx, tx, schema, change.After.Layout, blocks); err != nil {
 				return err

@@ -492,7 +492,10 @@ type OpenRequest struct {
 	// The caller's id, if it will write. Its unfinished ranges get a new attempt.
 	Owner string `protobuf:"bytes,6,opt,name=owner,proto3" json:"owner,omitempty"`
 	// What it means to load. Refused if another owner took that from it.
-	Wanted        *Span `protobuf:"bytes,7,opt,name=wanted,proto3" json:"wanted,omitempty"`
+	Wanted *Span `protobuf:"bytes,7,opt,name=wanted,proto3" json:"wanted,omitempty"`
+	// Changes to the dataset's policy. A run sends it, even empty, when it
+	// starts and not when it reconnects; the answer then has notices.
+	Constraints   *ConstraintPolicy `protobuf:"bytes,8,opt,name=constraints,proto3" json:"constraints,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -572,6 +575,13 @@ func (x *OpenRequest) GetOwner() string {
 func (x *OpenRequest) GetWanted() *Span {
 	if x != nil {
 		return x.Wanted
+	}
+	return nil
+}
+
+func (x *OpenRequest) GetConstraints() *ConstraintPolicy {
+	if x != nil {
+		return x.Constraints
 	}
 	return nil
 }
@@ -1061,6 +1071,104 @@ func (x *RepairResponse) GetDataset() *Dataset {
 	return nil
 }
 
+type PoolsRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Schema string                 `protobuf:"bytes,1,opt,name=schema,proto3" json:"schema,omitempty"`
+	// Only pools created below this block.
+	Before        uint64 `protobuf:"varint,2,opt,name=before,proto3" json:"before,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PoolsRequest) Reset() {
+	*x = PoolsRequest{}
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PoolsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PoolsRequest) ProtoMessage() {}
+
+func (x *PoolsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PoolsRequest.ProtoReflect.Descriptor instead.
+func (*PoolsRequest) Descriptor() ([]byte, []int) {
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *PoolsRequest) GetSchema() string {
+	if x != nil {
+		return x.Schema
+	}
+	return ""
+}
+
+func (x *PoolsRequest) GetBefore() uint64 {
+	if x != nil {
+		return x.Before
+	}
+	return 0
+}
+
+type PoolsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Some of the pools, as lines of a pools file.
+	Lines         string `protobuf:"bytes,1,opt,name=lines,proto3" json:"lines,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PoolsResponse) Reset() {
+	*x = PoolsResponse{}
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PoolsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PoolsResponse) ProtoMessage() {}
+
+func (x *PoolsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PoolsResponse.ProtoReflect.Descriptor instead.
+func (*PoolsResponse) Descriptor() ([]byte, []int) {
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *PoolsResponse) GetLines() string {
+	if x != nil {
+		return x.Lines
+	}
+	return ""
+}
+
 type StatusRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// One dataset. When absent, every dataset that the caller may see.
@@ -1071,7 +1179,7 @@ type StatusRequest struct {
 
 func (x *StatusRequest) Reset() {
 	*x = StatusRequest{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[14]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1083,7 +1191,7 @@ func (x *StatusRequest) String() string {
 func (*StatusRequest) ProtoMessage() {}
 
 func (x *StatusRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[14]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1096,7 +1204,7 @@ func (x *StatusRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusRequest.ProtoReflect.Descriptor instead.
 func (*StatusRequest) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{14}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *StatusRequest) GetSchema() string {
@@ -1115,7 +1223,7 @@ type StatusResponse struct {
 
 func (x *StatusResponse) Reset() {
 	*x = StatusResponse{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[15]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1127,7 +1235,7 @@ func (x *StatusResponse) String() string {
 func (*StatusResponse) ProtoMessage() {}
 
 func (x *StatusResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[15]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1140,7 +1248,7 @@ func (x *StatusResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusResponse.ProtoReflect.Descriptor instead.
 func (*StatusResponse) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{15}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *StatusResponse) GetDatasets() []*Dataset {
@@ -1163,7 +1271,7 @@ type ApplyRequest_Begin struct {
 
 func (x *ApplyRequest_Begin) Reset() {
 	*x = ApplyRequest_Begin{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[17]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1175,7 +1283,7 @@ func (x *ApplyRequest_Begin) String() string {
 func (*ApplyRequest_Begin) ProtoMessage() {}
 
 func (x *ApplyRequest_Begin) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[17]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1223,7 +1331,7 @@ var File_weir_loader_v1_loader_proto protoreflect.FileDescriptor
 
 const file_weir_loader_v1_loader_proto_rawDesc = "" +
 	"\n" +
-	"\x1bweir/loader/v1/loader.proto\x12\x0eweir.loader.v1\x1a google/protobuf/descriptor.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1dweir/segment/v1/segment.proto\"0\n" +
+	"\x1bweir/loader/v1/loader.proto\x12\x0eweir.loader.v1\x1a google/protobuf/descriptor.proto\x1a\x1egoogle/protobuf/duration.proto\x1a weir/loader/v1/constraints.proto\x1a\x1dweir/segment/v1/segment.proto\"0\n" +
 	"\x04Span\x12\x14\n" +
 	"\x05start\x18\x01 \x01(\x04R\x05start\x12\x12\n" +
 	"\x04stop\x18\x02 \x01(\x04R\x04stop\"\xdf\x01\n" +
@@ -1258,7 +1366,7 @@ const file_weir_loader_v1_loader_proto_rawDesc = "" +
 	"\x06ranges\x18\a \x03(\v2\x15.weir.loader.v1.RangeR\x06ranges\x12(\n" +
 	"\x04held\x18\b \x03(\v2\x14.weir.loader.v1.SpanR\x04held\x12(\n" +
 	"\x04gaps\x18\t \x03(\v2\x14.weir.loader.v1.SpanR\x04gapsB\x0f\n" +
-	"\r_lowest_block\"\xab\x02\n" +
+	"\r_lowest_block\"\xef\x02\n" +
 	"\vOpenRequest\x12\x16\n" +
 	"\x06schema\x18\x01 \x01(\tR\x06schema\x12.\n" +
 	"\x06module\x18\x02 \x01(\v2\x16.weir.loader.v1.ModuleR\x06module\x12.\n" +
@@ -1266,7 +1374,8 @@ const file_weir_loader_v1_loader_proto_rawDesc = "" +
 	"\flowest_block\x18\x04 \x01(\x04H\x00R\vlowestBlock\x88\x01\x01\x12'\n" +
 	"\x0fallow_additions\x18\x05 \x01(\bR\x0eallowAdditions\x12\x14\n" +
 	"\x05owner\x18\x06 \x01(\tR\x05owner\x12,\n" +
-	"\x06wanted\x18\a \x01(\v2\x14.weir.loader.v1.SpanR\x06wantedB\x0f\n" +
+	"\x06wanted\x18\a \x01(\v2\x14.weir.loader.v1.SpanR\x06wanted\x12B\n" +
+	"\vconstraints\x18\b \x01(\v2 .weir.loader.v1.ConstraintPolicyR\vconstraintsB\x0f\n" +
 	"\r_lowest_block\"[\n" +
 	"\fOpenResponse\x121\n" +
 	"\adataset\x18\x01 \x01(\v2\x17.weir.loader.v1.DatasetR\adataset\x12\x18\n" +
@@ -1303,7 +1412,12 @@ const file_weir_loader_v1_loader_proto_rawDesc = "" +
 	"\x06writer\x18\x01 \x01(\v2\x16.weir.loader.v1.WriterR\x06writer\x12,\n" +
 	"\x06blocks\x18\x02 \x03(\v2\x14.weir.loader.v1.SpanR\x06blocks\"C\n" +
 	"\x0eRepairResponse\x121\n" +
-	"\adataset\x18\x01 \x01(\v2\x17.weir.loader.v1.DatasetR\adataset\"7\n" +
+	"\adataset\x18\x01 \x01(\v2\x17.weir.loader.v1.DatasetR\adataset\">\n" +
+	"\fPoolsRequest\x12\x16\n" +
+	"\x06schema\x18\x01 \x01(\tR\x06schema\x12\x16\n" +
+	"\x06before\x18\x02 \x01(\x04R\x06before\"%\n" +
+	"\rPoolsResponse\x12\x14\n" +
+	"\x05lines\x18\x01 \x01(\tR\x05lines\"7\n" +
 	"\rStatusRequest\x12\x1b\n" +
 	"\x06schema\x18\x01 \x01(\tH\x00R\x06schema\x88\x01\x01B\t\n" +
 	"\a_schema\"E\n" +
@@ -1312,12 +1426,13 @@ const file_weir_loader_v1_loader_proto_rawDesc = "" +
 	"\bDatabase\x12\x18\n" +
 	"\x14DATABASE_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11DATABASE_POSTGRES\x10\x01\x12\x17\n" +
-	"\x13DATABASE_CLICKHOUSE\x10\x022\xf2\x02\n" +
+	"\x13DATABASE_CLICKHOUSE\x10\x022\xba\x03\n" +
 	"\rLoaderService\x12A\n" +
 	"\x04Open\x12\x1b.weir.loader.v1.OpenRequest\x1a\x1c.weir.loader.v1.OpenResponse\x12D\n" +
 	"\x05Claim\x12\x1c.weir.loader.v1.ClaimRequest\x1a\x1d.weir.loader.v1.ClaimResponse\x12F\n" +
 	"\x05Apply\x12\x1c.weir.loader.v1.ApplyRequest\x1a\x1d.weir.loader.v1.ApplyResponse(\x01\x12G\n" +
-	"\x06Repair\x12\x1d.weir.loader.v1.RepairRequest\x1a\x1e.weir.loader.v1.RepairResponse\x12G\n" +
+	"\x06Repair\x12\x1d.weir.loader.v1.RepairRequest\x1a\x1e.weir.loader.v1.RepairResponse\x12F\n" +
+	"\x05Pools\x12\x1c.weir.loader.v1.PoolsRequest\x1a\x1d.weir.loader.v1.PoolsResponse0\x01\x12G\n" +
 	"\x06Status\x12\x1d.weir.loader.v1.StatusRequest\x1a\x1e.weir.loader.v1.StatusResponseB=Z;github.com/weir-data/weir/api/proto/weir/loader/v1;loaderv1b\x06proto3"
 
 var (
@@ -1333,7 +1448,7 @@ func file_weir_loader_v1_loader_proto_rawDescGZIP() []byte {
 }
 
 var file_weir_loader_v1_loader_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_weir_loader_v1_loader_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_weir_loader_v1_loader_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_weir_loader_v1_loader_proto_goTypes = []any{
 	(Database)(0),                          // 0: weir.loader.v1.Database
 	(*Span)(nil),                           // 1: weir.loader.v1.Span
@@ -1350,21 +1465,24 @@ var file_weir_loader_v1_loader_proto_goTypes = []any{
 	(*ApplyResponse)(nil),                  // 12: weir.loader.v1.ApplyResponse
 	(*RepairRequest)(nil),                  // 13: weir.loader.v1.RepairRequest
 	(*RepairResponse)(nil),                 // 14: weir.loader.v1.RepairResponse
-	(*StatusRequest)(nil),                  // 15: weir.loader.v1.StatusRequest
-	(*StatusResponse)(nil),                 // 16: weir.loader.v1.StatusResponse
-	nil,                                    // 17: weir.loader.v1.Module.SettingsEntry
-	(*ApplyRequest_Begin)(nil),             // 18: weir.loader.v1.ApplyRequest.Begin
-	(*descriptorpb.FileDescriptorSet)(nil), // 19: google.protobuf.FileDescriptorSet
-	(*v1.Position)(nil),                    // 20: weir.segment.v1.Position
-	(*v1.Chunk)(nil),                       // 21: weir.segment.v1.Chunk
-	(*durationpb.Duration)(nil),            // 22: google.protobuf.Duration
-	(*v1.Header)(nil),                      // 23: weir.segment.v1.Header
+	(*PoolsRequest)(nil),                   // 15: weir.loader.v1.PoolsRequest
+	(*PoolsResponse)(nil),                  // 16: weir.loader.v1.PoolsResponse
+	(*StatusRequest)(nil),                  // 17: weir.loader.v1.StatusRequest
+	(*StatusResponse)(nil),                 // 18: weir.loader.v1.StatusResponse
+	nil,                                    // 19: weir.loader.v1.Module.SettingsEntry
+	(*ApplyRequest_Begin)(nil),             // 20: weir.loader.v1.ApplyRequest.Begin
+	(*descriptorpb.FileDescriptorSet)(nil), // 21: google.protobuf.FileDescriptorSet
+	(*v1.Position)(nil),                    // 22: weir.segment.v1.Position
+	(*ConstraintPolicy)(nil),               // 23: weir.loader.v1.ConstraintPolicy
+	(*v1.Chunk)(nil),                       // 24: weir.segment.v1.Chunk
+	(*durationpb.Duration)(nil),            // 25: google.protobuf.Duration
+	(*v1.Header)(nil),                      // 26: weir.segment.v1.Header
 }
 var file_weir_loader_v1_loader_proto_depIdxs = []int32{
-	17, // 0: weir.loader.v1.Module.settings:type_name -> weir.loader.v1.Module.SettingsEntry
-	19, // 1: weir.loader.v1.Output.files:type_name -> google.protobuf.FileDescriptorSet
+	19, // 0: weir.loader.v1.Module.settings:type_name -> weir.loader.v1.Module.SettingsEntry
+	21, // 1: weir.loader.v1.Output.files:type_name -> google.protobuf.FileDescriptorSet
 	1,  // 2: weir.loader.v1.Range.span:type_name -> weir.loader.v1.Span
-	20, // 3: weir.loader.v1.Range.position:type_name -> weir.segment.v1.Position
+	22, // 3: weir.loader.v1.Range.position:type_name -> weir.segment.v1.Position
 	0,  // 4: weir.loader.v1.Dataset.database:type_name -> weir.loader.v1.Database
 	2,  // 5: weir.loader.v1.Dataset.module:type_name -> weir.loader.v1.Module
 	4,  // 6: weir.loader.v1.Dataset.ranges:type_name -> weir.loader.v1.Range
@@ -1373,35 +1491,38 @@ var file_weir_loader_v1_loader_proto_depIdxs = []int32{
 	2,  // 9: weir.loader.v1.OpenRequest.module:type_name -> weir.loader.v1.Module
 	3,  // 10: weir.loader.v1.OpenRequest.output:type_name -> weir.loader.v1.Output
 	1,  // 11: weir.loader.v1.OpenRequest.wanted:type_name -> weir.loader.v1.Span
-	5,  // 12: weir.loader.v1.OpenResponse.dataset:type_name -> weir.loader.v1.Dataset
-	8,  // 13: weir.loader.v1.ClaimRequest.writer:type_name -> weir.loader.v1.Writer
-	1,  // 14: weir.loader.v1.ClaimRequest.wanted:type_name -> weir.loader.v1.Span
-	5,  // 15: weir.loader.v1.ClaimResponse.dataset:type_name -> weir.loader.v1.Dataset
-	18, // 16: weir.loader.v1.ApplyRequest.begin:type_name -> weir.loader.v1.ApplyRequest.Begin
-	21, // 17: weir.loader.v1.ApplyRequest.chunk:type_name -> weir.segment.v1.Chunk
-	4,  // 18: weir.loader.v1.ApplyResponse.range:type_name -> weir.loader.v1.Range
-	22, // 19: weir.loader.v1.ApplyResponse.took:type_name -> google.protobuf.Duration
-	8,  // 20: weir.loader.v1.RepairRequest.writer:type_name -> weir.loader.v1.Writer
-	1,  // 21: weir.loader.v1.RepairRequest.blocks:type_name -> weir.loader.v1.Span
-	5,  // 22: weir.loader.v1.RepairResponse.dataset:type_name -> weir.loader.v1.Dataset
-	5,  // 23: weir.loader.v1.StatusResponse.datasets:type_name -> weir.loader.v1.Dataset
-	8,  // 24: weir.loader.v1.ApplyRequest.Begin.writer:type_name -> weir.loader.v1.Writer
-	23, // 25: weir.loader.v1.ApplyRequest.Begin.header:type_name -> weir.segment.v1.Header
-	6,  // 26: weir.loader.v1.LoaderService.Open:input_type -> weir.loader.v1.OpenRequest
-	9,  // 27: weir.loader.v1.LoaderService.Claim:input_type -> weir.loader.v1.ClaimRequest
-	11, // 28: weir.loader.v1.LoaderService.Apply:input_type -> weir.loader.v1.ApplyRequest
-	13, // 29: weir.loader.v1.LoaderService.Repair:input_type -> weir.loader.v1.RepairRequest
-	15, // 30: weir.loader.v1.LoaderService.Status:input_type -> weir.loader.v1.StatusRequest
-	7,  // 31: weir.loader.v1.LoaderService.Open:output_type -> weir.loader.v1.OpenResponse
-	10, // 32: weir.loader.v1.LoaderService.Claim:output_type -> weir.loader.v1.ClaimResponse
-	12, // 33: weir.loader.v1.LoaderService.Apply:output_type -> weir.loader.v1.ApplyResponse
-	14, // 34: weir.loader.v1.LoaderService.Repair:output_type -> weir.loader.v1.RepairResponse
-	16, // 35: weir.loader.v1.LoaderService.Status:output_type -> weir.loader.v1.StatusResponse
-	31, // [31:36] is the sub-list for method output_type
-	26, // [26:31] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	23, // 12: weir.loader.v1.OpenRequest.constraints:type_name -> weir.loader.v1.ConstraintPolicy
+	5,  // 13: weir.loader.v1.OpenResponse.dataset:type_name -> weir.loader.v1.Dataset
+	8,  // 14: weir.loader.v1.ClaimRequest.writer:type_name -> weir.loader.v1.Writer
+	1,  // 15: weir.loader.v1.ClaimRequest.wanted:type_name -> weir.loader.v1.Span
+	5,  // 16: weir.loader.v1.ClaimResponse.dataset:type_name -> weir.loader.v1.Dataset
+	20, // 17: weir.loader.v1.ApplyRequest.begin:type_name -> weir.loader.v1.ApplyRequest.Begin
+	24, // 18: weir.loader.v1.ApplyRequest.chunk:type_name -> weir.segment.v1.Chunk
+	4,  // 19: weir.loader.v1.ApplyResponse.range:type_name -> weir.loader.v1.Range
+	25, // 20: weir.loader.v1.ApplyResponse.took:type_name -> google.protobuf.Duration
+	8,  // 21: weir.loader.v1.RepairRequest.writer:type_name -> weir.loader.v1.Writer
+	1,  // 22: weir.loader.v1.RepairRequest.blocks:type_name -> weir.loader.v1.Span
+	5,  // 23: weir.loader.v1.RepairResponse.dataset:type_name -> weir.loader.v1.Dataset
+	5,  // 24: weir.loader.v1.StatusResponse.datasets:type_name -> weir.loader.v1.Dataset
+	8,  // 25: weir.loader.v1.ApplyRequest.Begin.writer:type_name -> weir.loader.v1.Writer
+	26, // 26: weir.loader.v1.ApplyRequest.Begin.header:type_name -> weir.segment.v1.Header
+	6,  // 27: weir.loader.v1.LoaderService.Open:input_type -> weir.loader.v1.OpenRequest
+	9,  // 28: weir.loader.v1.LoaderService.Claim:input_type -> weir.loader.v1.ClaimRequest
+	11, // 29: weir.loader.v1.LoaderService.Apply:input_type -> weir.loader.v1.ApplyRequest
+	13, // 30: weir.loader.v1.LoaderService.Repair:input_type -> weir.loader.v1.RepairRequest
+	15, // 31: weir.loader.v1.LoaderService.Pools:input_type -> weir.loader.v1.PoolsRequest
+	17, // 32: weir.loader.v1.LoaderService.Status:input_type -> weir.loader.v1.StatusRequest
+	7,  // 33: weir.loader.v1.LoaderService.Open:output_type -> weir.loader.v1.OpenResponse
+	10, // 34: weir.loader.v1.LoaderService.Claim:output_type -> weir.loader.v1.ClaimResponse
+	12, // 35: weir.loader.v1.LoaderService.Apply:output_type -> weir.loader.v1.ApplyResponse
+	14, // 36: weir.loader.v1.LoaderService.Repair:output_type -> weir.loader.v1.RepairResponse
+	16, // 37: weir.loader.v1.LoaderService.Pools:output_type -> weir.loader.v1.PoolsResponse
+	18, // 38: weir.loader.v1.LoaderService.Status:output_type -> weir.loader.v1.StatusResponse
+	33, // [33:39] is the sub-list for method output_type
+	27, // [27:33] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_weir_loader_v1_loader_proto_init() }
@@ -1409,6 +1530,7 @@ func file_weir_loader_v1_loader_proto_init() {
 	if File_weir_loader_v1_loader_proto != nil {
 		return
 	}
+	file_weir_loader_v1_constraints_proto_init()
 	file_weir_loader_v1_loader_proto_msgTypes[4].OneofWrappers = []any{}
 	file_weir_loader_v1_loader_proto_msgTypes[5].OneofWrappers = []any{}
 	file_weir_loader_v1_loader_proto_msgTypes[10].OneofWrappers = []any{
@@ -1416,14 +1538,14 @@ func file_weir_loader_v1_loader_proto_init() {
 		(*ApplyRequest_Chunk)(nil),
 		(*ApplyRequest_Piece)(nil),
 	}
-	file_weir_loader_v1_loader_proto_msgTypes[14].OneofWrappers = []any{}
+	file_weir_loader_v1_loader_proto_msgTypes[16].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_loader_v1_loader_proto_rawDesc), len(file_weir_loader_v1_loader_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   18,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -23,6 +23,7 @@ const (
 	LoaderService_Claim_FullMethodName  = "/weir.loader.v1.LoaderService/Claim"
 	LoaderService_Apply_FullMethodName  = "/weir.loader.v1.LoaderService/Apply"
 	LoaderService_Repair_FullMethodName = "/weir.loader.v1.LoaderService/Repair"
+	LoaderService_Pools_FullMethodName  = "/weir.loader.v1.LoaderService/Pools"
 	LoaderService_Status_FullMethodName = "/weir.loader.v1.LoaderService/Status"
 )
 
@@ -46,6 +47,8 @@ type LoaderServiceClient interface {
 	Apply(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[ApplyRequest, ApplyResponse], error)
 	// Repair deletes final blocks, and gives the caller the hole as a claim.
 	Repair(ctx context.Context, in *RepairRequest, opts ...grpc.CallOption) (*RepairResponse, error)
+	// Pools lists the Uniswap pools whose creation a pool-state dataset holds.
+	Pools(ctx context.Context, in *PoolsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[PoolsResponse], error)
 	// Status describes datasets.
 	Status(ctx context.Context, in *StatusRequest, opts ...grpc.CallOption) (*StatusResponse, error)
 }
@@ -101,6 +104,25 @@ func (c *loaderServiceClient) Repair(ctx context.Context, in *RepairRequest, opt
 	return out, nil
 }
 
+func (c *loaderServiceClient) Pools(ctx context.Context, in *PoolsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[PoolsResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &LoaderService_ServiceDesc.Streams[1], LoaderService_Pools_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[PoolsRequest, PoolsResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type LoaderService_PoolsClient = grpc.ServerStreamingClient[PoolsResponse]
+
 func (c *loaderServiceClient) Status(ctx context.Context, in *StatusRequest, opts ...grpc.CallOption) (*StatusResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(StatusResponse)
@@ -131,6 +153,8 @@ type LoaderServiceServer interface {
 	Apply(grpc.ClientStreamingServer[ApplyRequest, ApplyResponse]) error
 	// Repair deletes final blocks, and gives the caller the hole as a claim.
 	Repair(context.Context, *RepairRequest) (*RepairResponse, error)
+	// Pools lists the Uniswap pools whose creation a pool-state dataset holds.
+	Pools(*PoolsRequest, grpc.ServerStreamingServer[PoolsResponse]) error
 	// Status describes datasets.
 	Status(context.Context, *StatusRequest) (*StatusResponse, error)
 	mustEmbedUnimplementedLoaderServiceServer()
@@ -154,6 +178,9 @@ func (UnimplementedLoaderServiceServer) Apply(grpc.ClientStreamingServer[ApplyRe
 }
 func (UnimplementedLoaderServiceServer) Repair(context.Context, *RepairRequest) (*RepairResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Repair not implemented")
+}
+func (UnimplementedLoaderServiceServer) Pools(*PoolsRequest, grpc.ServerStreamingServer[PoolsResponse]) error {
+	return status.Error(codes.Unimplemented, "method Pools not implemented")
 }
 func (UnimplementedLoaderServiceServer) Status(context.Context, *StatusRequest) (*StatusResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Status not implemented")
@@ -240,6 +267,17 @@ func _LoaderService_Repair_Handler(srv interface{}, ctx context.Context, dec fun
 	return interceptor(ctx, in, info, handler)
 }
 
+func _LoaderService_Pools_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(PoolsRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(LoaderServiceServer).Pools(m, &grpc.GenericServerStream[PoolsRequest, PoolsResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type LoaderService_PoolsServer = grpc.ServerStreamingServer[PoolsResponse]
+
 func _LoaderService_Status_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(StatusRequest)
 	if err := dec(in); err != nil {
@@ -287,6 +325,11 @@ var LoaderService_ServiceDesc = grpc.ServiceDesc{
 			StreamName:    "Apply",
 			Handler:       _LoaderService_Apply_Handler,
 			ClientStreams: true,
+		},
+		{
+			StreamName:    "Pools",
+			Handler:       _LoaderService_Pools_Handler,
+			ServerStreams: true,
 		},
 	},
 	Metadata: "weir/loader/v1/loader.proto",

@@ -1,0 +1,115 @@
+package extractor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+
+	"github.com/weir-data/weir/pkg/schema"
+	"github.com/weir-data/weir/pkg/segment"
+)
+
+// lane is one writer, with a spool of its own. To the ledger, the lanes of one
+// extractor are so many extractors, and so they weaken no guarantee.
+type lane struct {
+	config Config
+	log    *slog.Logger
+	schema *schema.Schema
+	spool  *segment.Spool
+	sizer  *segment.Sizer
+	agenda *agenda
+	tally  tally
+}
+
+var laneFolder = regexp.MustCompile(`^lane-\d+-of-\d+$`)
+
+// split returns a config for each lane.
+func (c Config) split() ([]Config, error) {
+	configs := []Config{c}
+	if c.Lanes > 1 {
+		if c.followsHead() {
+			return nil, errors.New("a stream that follows the head has one writer: give --lanes a range that ends, with -t, and follow the head in another run")
+		}
+		configs = make([]Config, c.Lanes)
+		for i := range configs {
+			part := c
+			part.Blocks = c.Blocks.Within(c.Blocks.Hull().Shard(uint64(i), uint64(c.Lanes)))
+			part.Spool.Dir = filepath.Join(c.Spool.Dir, fmt.Sprintf("lane-%d-of-%d", i, c.Lanes))
+			part.Spool.MaxSize = max(c.Spool.MaxSize/int64(c.Lanes), 1)
+			part.Workers = c.Workers / c.Lanes
+			part.Log = c.Log.With("lane", i)
+			configs[i] = part
+		}
+	}
+	return configs, checkNoOtherLanes(c.Spool.Dir, configs)
+}
+
+// checkNoOtherLanes refuses to pay again for blocks that were sealed under another number of lanes.
+func checkNoOtherLanes(root string, configs []Config) error {
+	dirs := []string{root}
+	children, _ := os.ReadDir(root) // Opening the spool says what is wrong with it.
+	for _, child := range children {
+		if laneFolder.MatchString(child.Name()) {
+			dirs = append(dirs, filepath.Join(root, child.Name()))
+		}
+	}
+	for _, dir := range dirs {
+		if !slices.ContainsFunc(configs, func(c Config) bool { return c.Spool.Dir == dir }) && segment.HasSegments(dir) {
+			return fmt.Errorf("spool %s holds blocks of a run with another --lanes: run that one until they are loaded, or delete the spool", dir)
+		}
+	}
+	return nil
+}
+
+func openLane(c Config, derived *schema.Schema) (*lane, error) {
+	spool, err := segment.OpenSpool(c.Spool.Dir, segment.SpoolOptions{MaxSize: c.Spool.MaxSize, Compression: c.Spool.Compression, Log: c.Log})
+	if errors.Is(err, segment.ErrLocked) {
+		return nil, fmt.Errorf("%w: give each extractor its own --spool-dir", err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	memory, err := recall(spool, c, derived.Layout)
+	if err != nil {
+		return nil, errors.Join(err, spool.Close())
+	}
+	return &lane{
+		config: c,
+		log:    c.Log,
+		schema: derived,
+		spool:  spool,
+		sizer:  segment.NewSizer(c.WriteDuration, c.MaxSegmentSize),
+		agenda: newAgenda(c, spool, memory),
+		tally:  tally{producer: stopwatch{on: nothing}, shipper: stopwatch{on: nothing}},
+	}, nil
+}
+
+func (l *lane) run(ctx context.Context) error {
+	producing, stopProducing := context.WithCancel(ctx)
+	defer stopProducing()
+	// After the producer fails, the blocks before the failure are still shipped.
+	more, noMore := context.WithCancel(ctx)
+	produced := make(chan error, 1)
+	go func() {
+		defer noMore()
+		produced <- l.produce(producing)
+	}()
+
+	shipErr := (&shipper{lane: l, more: more}).run(ctx)
+	stopProducing()
+	if err := <-produced; err != nil {
+		return err
+	}
+	switch {
+	case shipErr == nil || ctx.Err() == nil:
+		return shipErr
+	case l.config.followsHead():
+		return nil
+	}
+	return ErrInterrupted
+}

@@ -1,0 +1,36 @@
+package extractor
+
+import (
+	"context"
+
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
+
+	segmentv1 "github.com/weir-data/weir/api/proto/weir/segment/v1"
+	"github.com/weir-data/weir/pkg/segment"
+)
+
+const instrumentation = "github.com/weir-data/weir/services/extractor"
+
+var tracer = otel.Tracer(instrumentation)
+
+// startSegmentSpan begins a segment's trace, at its first block.
+func startSegmentSpan() trace.Span {
+	_, building := tracer.Start(context.Background(), "build segment")
+	return building
+}
+
+// describeSegment also stores the trace in the header, so that it goes on after any wait or restart.
+func describeSegment(building trace.Span, h *segmentv1.Header) {
+	building.SetAttributes(attribute.String("weir.blocks", added(h).String()), attribute.String("weir.undone", undone(h).String()), attribute.Bool("weir.live", h.GetLive()))
+	carrier := propagation.MapCarrier{}
+	propagation.TraceContext{}.Inject(trace.ContextWithSpan(context.Background(), building), carrier)
+	h.Traceparent = carrier["traceparent"]
+}
+
+func startShipSpan(ctx context.Context, e segment.Entry) (context.Context, trace.Span) {
+	ctx = propagation.TraceContext{}.Extract(ctx, propagation.MapCarrier{"traceparent": e.Header.GetTraceparent()})
+	return tracer.Start(ctx, "ship segment", trace.WithAttributes(attribute.Int64("weir.bytes", e.Size)))
+}
