@@ -35,6 +35,10 @@ func loadChain(nameOrFile, poolsFile string) (*poolstate.Chain, error) {
 	}
 	defer file.Close()
 	pools, err := poolstate.ParsePools(file)
+	if err == nil && len(pools) == 0 {
+		// A failed export would otherwise load blocks that lack their pools and look complete.
+		err = errors.New("it lists no pool: export the list again, or leave the flag out")
+	}
 	if err != nil {
 		return nil, fmt.Errorf("--pools %s: %w", poolsFile, err)
 	}
