@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -111,13 +113,17 @@ func (s *Server) Exec(ctx context.Context, statement string) error {
 
 // NewDatabase creates an empty database and returns its DSN.
 func (s *Server) NewDatabase() (string, error) {
-	name, err := s.createDatabase()
-	return s.DSN(name), err
+	name := fmt.Sprintf("test_%d_%d", os.Getpid(), s.databases.Add(1))
+	return s.DSN(name), s.Exec(context.Background(), "CREATE DATABASE "+name)
 }
 
-func (s *Server) createDatabase() (string, error) {
-	name := fmt.Sprintf("test_%d_%d", os.Getpid(), s.databases.Add(1))
-	return name, s.Exec(context.Background(), "CREATE DATABASE "+name)
+// DropDatabase drops the database that a DSN of NewDatabase names.
+func (s *Server) DropDatabase(dsn string) error {
+	u, err := url.Parse(dsn)
+	if err != nil {
+		return err
+	}
+	return s.Exec(context.Background(), s.engine.dropDatabase(strings.TrimPrefix(u.Path, "/")))
 }
 
 func (s *Server) path(name string) string { return filepath.Join(s.options.Dir, name) }

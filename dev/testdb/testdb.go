@@ -15,7 +15,6 @@
 package testdb
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"sync"
@@ -60,13 +59,13 @@ func (s *sharedServer) database(t testing.TB, start func(Options) (*Server, erro
 	t.Helper()
 	s.once.Do(func() { s.server, s.err = start(Options{NoSync: true}) })
 	server := must(s.server, s.err)(t)
-	name := must(server.createDatabase())(t)
+	dsn := server.Database(t)
 	t.Cleanup(func() {
-		if err := server.engine.exec(context.Background(), server, server.engine.dropDatabase(name)); err != nil {
-			t.Errorf("drop database %s: %v", name, err)
+		if err := server.DropDatabase(dsn); err != nil {
+			t.Errorf("drop %s: %v", dsn, err)
 		}
 	})
-	return server.DSN(name)
+	return dsn
 }
 
 // NewPostgres starts a durable server of the test's own, and removes it when the test ends.

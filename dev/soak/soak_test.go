@@ -1,0 +1,61 @@
+package soak
+
+import (
+	"flag"
+	"math/rand/v2"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/weir-data/weir/dev/harness"
+	"github.com/weir-data/weir/dev/testdb"
+	"github.com/weir-data/weir/pkg/span"
+)
+
+var (
+	count = flag.Int("faults", len(faults), "how many faults to put each database through")
+	seed  = flag.Uint64("seed", 1, "chooses the faults, and where each strikes")
+)
+
+func TestFaultsLeaveTheTablesOfAnUndisturbedRun(t *testing.T) {
+	for name, start := range map[string]func(testing.TB) *testdb.Server{"postgres": testdb.NewPostgres, "clickhouse": testdb.NewClickHouse} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			// The history is full about halfway, so that PostgreSQL meets the rest with its constraints being built, or built.
+			soak(t, newRig(t, start(t), uint64(*count/4+1)*roundSize))
+		})
+	}
+}
+
+func soak(t *testing.T, r *rig) {
+	var deck []int
+	order := rand.New(rand.NewPCG(*seed, 1)) // The rig's own draws depend on timing.
+	for n := 1; n <= *count; n++ {
+		if len(deck) == 0 {
+			deck = order.Perm(len(faults))
+		}
+		f := faults[deck[0]]
+		deck = deck[1:]
+		t.Logf("fault %d, at block %d: %s", n, r.chain.Head(), f.name)
+		r.keepBusy()
+		time.Sleep(time.Duration(r.random.IntN(40)) * time.Millisecond) // So that it strikes at any point of the work.
+		f.strike(r)
+	}
+	r.backfill.Succeeds()
+	r.filled = r.history
+	r.nextRound()
+	r.check()
+
+	require.Equal(t, span.Set{{Stop: r.chain.Head() + 1}}, harness.DatasetIn(t, r.dsn).Ranges)
+	ledger := "_weir_ranges_"
+	if harness.IsClickHouse(r.dsn) {
+		ledger = "_weir_ledger_"
+		harness.Query(t, r.dsn, "OPTIMIZE TABLE _weir_ledger_ FINAL")
+	}
+	records, err := strconv.Atoi(harness.Value(t, r.dsn, "SELECT count(*) FROM "+ledger))
+	require.NoError(t, err)
+	t.Logf("%d faults and %d blocks left %d records in the ledger", *count, r.chain.Head()+1, records)
+	require.LessOrEqual(t, records, 8)
+}
