@@ -10,6 +10,7 @@ func commands(a *app) []*cobra.Command {
 		newSetupCommand(a),
 		newInspectCommand(a),
 		newStatusCommand(a),
+		newPoolCommand(),
 		newPackageCommand(),
 	}
 }

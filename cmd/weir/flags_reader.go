@@ -1,12 +1,17 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 
 	"github.com/spf13/pflag"
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
 	"github.com/weir-data/weir/services/loader/clickhouse"
+	"github.com/weir-data/weir/services/loader/ledger"
+	"github.com/weir-data/weir/services/loader/poolviews"
 	"github.com/weir-data/weir/services/reader"
 )
 
@@ -21,56 +26,62 @@ func (f *readerFlags) register(flags *pflag.FlagSet) {
 	registerSchema(flags, &f.schema)
 }
 
-// openDataset is a dataset's rows, and a loader in this process that knows its ledger.
+// openDataset is a dataset's rows, and its ledger as it was when opened.
 type openDataset struct {
-	*loaderv1.Dataset
+	*ledger.Ledger
+	schema string
 	rows   *reader.Conn
-	loader *loaderConn
+	db     database
 }
 
 // open fails if the schema holds no dataset. The caller closes what it returns.
-func (f *readerFlags) open(ctx context.Context, a *app) (*openDataset, error) {
-	conn, err := f.database.startLoader(ctx, a)
+func (f *readerFlags) open(ctx context.Context) (*openDataset, error) {
+	db, err := f.database.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	d := &openDataset{Dataset: &loaderv1.Dataset{Schema: f.schema}, loader: conn}
-	if err = d.refresh(ctx); err == nil {
-		d.rows, err = f.connect(d.Dataset)
+	d := &openDataset{schema: cmp.Or(f.schema, db.DefaultSchema()), db: db}
+	if d.Ledger, err = d.readLedger(ctx); err == nil {
+		d.rows, err = f.connect(db.Kind(), d.schema)
 	}
 	if err != nil {
-		conn.Close()
+		db.Close()
 		return nil, err
 	}
 	return d, nil
 }
 
-func (f *readerFlags) connect(dataset *loaderv1.Dataset) (*reader.Conn, error) {
+func (f *readerFlags) connect(kind loaderv1.Database, schema string) (*reader.Conn, error) {
 	dsn, err := f.database.parseDSN()
 	if err != nil {
 		return nil, err
 	}
-	if dataset.GetDatabase() == loaderv1.Database_DATABASE_POSTGRES {
-		return reader.OpenPostgres(*dsn.URL, dataset.GetSchema())
+	if kind == loaderv1.Database_DATABASE_POSTGRES {
+		return reader.OpenPostgres(*dsn.URL, schema)
 	}
 	options, err := clickhouse.ParseOptions(dsn)
 	if err != nil {
 		return nil, err
 	}
-	return reader.OpenClickHouse(*options, dataset.GetSchema()), nil
+	return reader.OpenClickHouse(*options, schema), nil
 }
 
-// refresh reads the ledger again.
-func (d *openDataset) refresh(ctx context.Context) error {
-	resp, err := loaderv1.NewLoaderServiceClient(d.loader).Status(ctx, &loaderv1.StatusRequest{Schema: new(d.GetSchema())})
-	if err != nil {
-		return plainly(err)
+func (d *openDataset) readLedger(ctx context.Context) (*ledger.Ledger, error) {
+	l, err := d.db.Read(ctx, d.schema)
+	if errors.Is(err, ledger.ErrNoDataset) {
+		return nil, fmt.Errorf("schema %q holds no dataset: name one that `weir status` lists with --schema", d.schema)
 	}
-	d.Dataset = resp.GetDatasets()[0]
-	return nil
+	return l, err
+}
+
+func (d *openDataset) requireChangeset() error {
+	if poolviews.Fit(d.Layout) {
+		return nil
+	}
+	return fmt.Errorf("schema %q is filled by module %s, which has no pool state: name a dataset of pool-state's db_out or events_out", d.schema, d.Module.Name)
 }
 
 func (d *openDataset) close() {
 	_ = d.rows.Close() // It has written nothing.
-	d.loader.Close()
+	d.db.Close()
 }

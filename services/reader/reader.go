@@ -1,5 +1,5 @@
 // Package reader reads a dataset back, from either database. It never writes,
-// and knows no ledger: whoever opens it asks a loader what the dataset holds.
+// and knows no ledger: whoever opens it finds out what the dataset holds.
 package reader
 
 import (
@@ -7,6 +7,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"math"
 	"net/url"
 
 	"github.com/ClickHouse/clickhouse-go/v2"
@@ -66,6 +67,9 @@ func (c *Conn) Table(name string) string {
 
 // QuoteName quotes a column's name, for either database. ClickHouse would read a backslash in it as an escape.
 func QuoteName(name string) string { return pgx.Identifier{name}.Sanitize() }
+
+// Bound is a block number as a query's argument. PostgreSQL has no integer for span.Open.
+func Bound(block uint64) int64 { return int64(min(block, math.MaxInt64)) }
 
 // Each runs a query, in which args are $1, $2 and so on in both databases. As
 // each row arrives it scans it into columns, by database/sql's rules, and calls row.

@@ -32,7 +32,7 @@ func DDL(database string, layout schema.Layout) ([]string, error) {
 			statements = append(statements, createView("VIEW IF NOT EXISTS", database, layout, table))
 		}
 	}
-	return statements, nil
+	return append(statements, poolViewStatements(database, layout)...), nil
 }
 
 func createDatabase(database string) string {

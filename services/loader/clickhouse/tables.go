@@ -169,10 +169,8 @@ func (d dataset) makeTables(ctx context.Context, change ledger.Change) error {
 	for _, extension := range change.Layout.Columns {
 		statements = append(statements, addColumns(d.name, extension))
 	}
-	for _, statement := range statements {
-		if err := d.exec(ctx, statement); err != nil {
-			return err
-		}
+	if err := d.execAll(ctx, statements); err != nil {
+		return err
 	}
 	// Another layout may have got there first, so all of this one is checked as if it were in force.
 	made := change
@@ -185,6 +183,15 @@ func (d dataset) makeTables(ctx context.Context, change ledger.Change) error {
 			if err := d.makeView(ctx, layout, table); err != nil {
 				return err
 			}
+		}
+	}
+	return d.execAll(ctx, poolViewStatements(d.name, layout))
+}
+
+func (d dataset) execAll(ctx context.Context, statements []string) error {
+	for _, statement := range statements {
+		if err := d.exec(ctx, statement); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -17,6 +17,8 @@
 package poolviews
 
 import (
+	"io/fs"
+	"path"
 	"strings"
 	"sync"
 	"text/template"
@@ -43,19 +45,29 @@ func changesetOf(layout schema.Layout) string {
 // may use the changeset's name for other columns.
 func Fit(layout schema.Layout) bool { return changesetOf(layout) == changeset() }
 
-// Script is SQL with text/template's actions between [[ and ]], since ClickHouse
-// has a use for braces. A blank line follows the semicolon that ends a statement.
-type Script struct{ template *template.Template }
+// Script is files of SQL, run in the order of their names. They have text/template's
+// actions between [[ and ]], since ClickHouse has a use for braces, and a blank line
+// follows the semicolon that ends a statement.
+type Script struct {
+	template *template.Template
+	files    []string
+}
 
-// Parse panics on a mistake in text, which is part of the program.
-func Parse(text string, funcs template.FuncMap) Script {
-	shared := template.FuncMap{"tickRatios": curve.TickRatios}
-	return Script{template.Must(template.New("").Delims("[[", "]]").Funcs(shared).Funcs(funcs).Parse(text))}
+// Parse reads sql/*.sql. It panics on a mistake in them, since they are part of the program.
+func Parse(files fs.FS, funcs template.FuncMap) Script {
+	const pattern = "sql/*.sql"
+	names, _ := fs.Glob(files, pattern) // Only a bad pattern fails.
+	root := template.New("").Delims("[[", "]]").Funcs(template.FuncMap{"tickRatios": curve.TickRatios}).Funcs(funcs)
+	return Script{template.Must(root.ParseFS(files, pattern)), names}
 }
 
 // Statements returns what makes the views in a schema, whose name is already quoted.
-func (s Script) Statements(quotedSchema string) []string {
-	return strings.Split(strings.TrimSuffix(s.Part("", quotedSchema), ";"), ";\n\n")
+func (s Script) Statements(quotedSchema string) (statements []string) {
+	for _, file := range s.files {
+		text := strings.TrimSuffix(s.Part(path.Base(file), quotedSchema), ";")
+		statements = append(statements, strings.Split(text, ";\n\n")...)
+	}
+	return statements
 }
 
 // Part returns one of the templates that the script defines.

@@ -2,7 +2,7 @@ package postgres
 
 import (
 	"context"
-	_ "embed" // The views' SQL.
+	"embed"
 	"errors"
 	"strings"
 	"text/template"
@@ -15,16 +15,10 @@ import (
 	"github.com/weir-data/weir/services/loader/poolviews"
 )
 
-var (
-	//go:embed sql/rows.sql
-	rowsSQL string
-	//go:embed sql/state.sql
-	stateSQL string
-	//go:embed sql/reserves.sql
-	reservesSQL string
+//go:embed sql/*.sql
+var poolSQL embed.FS
 
-	poolScript = poolviews.Parse(rowsSQL+stateSQL+reservesSQL, template.FuncMap{"changesetClass": changesetClass})
-)
+var poolScript = poolviews.Parse(poolSQL, template.FuncMap{"changesetClass": changesetClass})
 
 // changesetClass is a constant that follows the changeset table when its schema is renamed.
 func changesetClass(quotedSchema string) string {

@@ -94,4 +94,3 @@ BEGIN ATOMIC
 
 CREATE VIEW [[.]].current_pool_states AS
 SELECT * FROM [[.]].all_pool_states((SELECT max(last_block) FROM [[.]]._weir_held_));
-

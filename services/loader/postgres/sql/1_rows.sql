@@ -99,4 +99,3 @@ FROM (
 CREATE VIEW [[.]].held_blocks AS SELECT * FROM [[.]]._weir_held_;
 
 CREATE VIEW [[.]].pools AS SELECT * FROM [[.]]._weir_pools_;
-
