@@ -203,10 +203,11 @@ func (s *sealer) seal() error {
 	header := &segmentv1.Header{Id: rand.Text(), From: from, To: s.to, StopBlock: s.stop, Live: s.live, Blocks: s.blocks, LastBlockTime: s.lastTime}
 	s.beginSpan() // An undo has no block to have begun it.
 	describeSegment(s.span, header)
-	_, err := s.writer.Seal(header)
+	entry, err := s.writer.Seal(header)
 	if err == nil {
 		s.from, s.writer = s.to, nil
 		s.sealed++
+		s.log.Debug("sealed a segment", "next_block", s.to.GetNextBlock(), "bytes", entry.Size)
 		s.noteBacklog()
 	}
 	s.abort()
