@@ -12,7 +12,7 @@ tool = "$$($(CURDIR)/dev/testdb/tool.sh $(1))"
 # The plugins that buf runs, as a PATH.
 plugins = "$$(dirname $(call tool,protoc-gen-go)):$$(dirname $(call tool,protoc-gen-go-grpc)):$$PATH"
 
-.PHONY: help build test lint lint-go lint-proto lint-shell generate generate-check clean
+.PHONY: help build test lint lint-go lint-proto lint-shell lint-yaml generate generate-check clean
 
 help: ## List the targets
 	@grep -hE '^[a-z0-9-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | expand -t 20
@@ -23,7 +23,7 @@ build: ## Build bin/weir, a static binary
 test: ## Run every test, against throwaway databases (TESTFLAGS go to go test)
 	go test -timeout 20m $(TESTFLAGS) ./... ./dev/...
 
-lint: lint-go lint-proto lint-shell ## Run every linter
+lint: lint-go lint-proto lint-shell lint-yaml ## Run every linter
 
 # golangci-lint runs go vet too. dev/engine is outside the workspace: it needs an older gRPC.
 lint-go:
@@ -36,6 +36,9 @@ lint-proto:
 
 lint-shell:
 	git ls-files -z '*.sh' .ci/run | xargs -0 $(call tool,shellcheck)
+
+lint-yaml:
+	git ls-files -z '*.yml' '*.yaml' | xargs -0 $(call tool,yamllint) --strict
 
 generate: ## Generate Go from api/proto
 	PATH=$(plugins) $(call tool,buf) generate

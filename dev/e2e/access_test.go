@@ -1,14 +1,7 @@
 package e2e
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
-	"crypto/x509"
-	"encoding/pem"
-	"net"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -59,24 +52,11 @@ func TestALoaderIsNotExposedByAccident(t *testing.T) {
 	require.Contains(t, harness.Fail(t, append(exposed, "--token", adminToken)...), "needs --tls-cert")
 }
 
-// selfSigned writes a certificate for loopback that is its own authority.
-func selfSigned(t *testing.T) (cert, key string) {
-	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	require.NoError(t, err)
-	template := &x509.Certificate{IPAddresses: []net.IP{{127, 0, 0, 1}}, NotAfter: time.Now().Add(time.Hour), IsCA: true, BasicConstraintsValid: true}
-	certDER, err := x509.CreateCertificate(rand.Reader, template, template, private.Public(), private)
-	require.NoError(t, err)
-	keyDER, err := x509.MarshalPKCS8PrivateKey(private)
-	require.NoError(t, err)
-	return writeTemp(t, "cert.pem", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER})),
-		writeTemp(t, "key.pem", pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}))
-}
-
 func TestMutualTLS(t *testing.T) {
 	t.Parallel()
 	dsn, chain := testdb.Postgres(t), startCounting(t, 20)
-	serverCert, serverKey := selfSigned(t)
-	clientCert, clientKey := selfSigned(t)
+	serverCert, serverKey := harness.Certificate(t)
+	clientCert, clientKey := harness.Certificate(t)
 	loader := harness.StartLoader(t, dsn, "--tls-cert", serverCert, "--tls-key", serverKey, "--tls-client-ca", clientCert)
 
 	for _, flags := range [][]string{

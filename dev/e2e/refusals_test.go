@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"fmt"
 	"net"
 	"net/url"
 	"os"
@@ -30,9 +29,7 @@ func TestBadInputGetsOneClearMessage(t *testing.T) {
 	require.NoError(t, err)
 	server.User = url.UserPassword(server.User.Username(), password)
 	dsn := server.String()
-	freePort, err := testdb.FreePort()
-	require.NoError(t, err)
-	nobody := fmt.Sprint("127.0.0.1:", freePort)
+	nobody := harness.FreeAddr(t)
 	taken, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	defer taken.Close()

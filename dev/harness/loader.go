@@ -17,12 +17,18 @@ type Loader struct {
 	Addr string
 }
 
-// StartLoader starts a loader on a free port, and waits until it listens.
-func StartLoader(t testing.TB, dsn string, args ...string) *Loader {
+// FreeAddr returns a loopback address that nothing listens on.
+func FreeAddr(t testing.TB) string {
 	t.Helper()
 	port, err := testdb.FreePort()
 	require.NoError(t, err)
-	l := &Loader{Addr: fmt.Sprintf("127.0.0.1:%d", port)}
+	return fmt.Sprintf("127.0.0.1:%d", port)
+}
+
+// StartLoader starts a loader on a free port, and waits until it listens.
+func StartLoader(t testing.TB, dsn string, args ...string) *Loader {
+	t.Helper()
+	l := &Loader{Addr: FreeAddr(t)}
 	l.Process = Start(t, append([]string{"loader", "--dsn", dsn, "--listen", l.Addr}, args...)...)
 	l.Logs("listening")
 	return l

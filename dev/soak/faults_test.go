@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 
 	"github.com/stretchr/testify/require"
 
@@ -77,16 +76,11 @@ func (r *rig) reorg() {
 
 // fillDisk points the files that the spool will write next at /dev/full, where the kernel answers ENOSPC.
 func (r *rig) fillDisk() {
-	w := r.live
-	w.Kill()
-	r.start(w)
-	w.Logs("streaming") // Recovery is over, and the spool numbers its files from the last that it found.
-	w.Signal(syscall.SIGSTOP)
+	w, release := r.live, r.backlog() // The files that wait show which names come next.
+	paths := w.segments()
 	var last int
-	if paths := w.segments(); len(paths) > 0 {
-		_, err := fmt.Sscanf(filepath.Base(paths[len(paths)-1]), "%d", &last)
-		require.NoError(r.t, err)
-	}
+	_, err := fmt.Sscanf(filepath.Base(paths[len(paths)-1]), "%d", &last)
+	require.NoError(r.t, err)
 	links := []string{filepath.Join(w.spool(), "ledger.weirside.tmp")}
 	for next := range 200 {
 		links = append(links, filepath.Join(w.spool(), fmt.Sprintf("%016d.weirseg.tmp", last+1+next)))
@@ -94,8 +88,9 @@ func (r *rig) fillDisk() {
 	for _, path := range links {
 		_ = os.Symlink("/dev/full", path) // One of them may be the open segment.
 	}
-	w.Signal(syscall.SIGCONT)
-	r.until("the disk is full", func() bool { return strings.Contains(w.Stderr(), "the disk is full") })
+	logged := len(w.Stderr())
+	release()
+	r.until("the disk is full", func() bool { return strings.Contains(w.Stderr()[logged:], "the disk is full") })
 	for _, path := range links {
 		if target, _ := os.Readlink(path); target != "" {
 			_ = os.Remove(path) // The extractor may have been first.

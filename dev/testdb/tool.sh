@@ -48,22 +48,22 @@ from_conda() {
 
 from_go() { GOBIN=$PWD/bin go install "$1"; }
 
-# Unpacks a Debian package and the libraries that this machine lacks, with package lists of its
-# own, so that it needs no privileges.
+# from_debian PACKAGE PROGRAM unpacks a package and the libraries that this machine lacks, with
+# package lists of its own, so that it needs no privileges.
 from_debian() {
 	need apt-get
 	mkdir -p lists/partial archives/partial bin
 	local apt=(-o "Dir::State::Lists=$PWD/lists" -o "Dir::Cache=$PWD" -o "APT::Sandbox::User=$(id -un)")
-	local packages=("$name") library deb
+	local packages=("$1") library deb
 	apt-get "${apt[@]}" -qq update
-	for library in $(apt-cache "${apt[@]}" depends "$name" | sed -n 's/^ *Depends: \(lib.*\)/\1/p'); do
+	for library in $(apt-cache "${apt[@]}" depends "$1" | sed -n 's/^ *Depends: \(lib.*\)/\1/p'); do
 		[[ $(dpkg-query -W -f '${db:Status-Status}' "$library" 2>/dev/null) == installed* ]] || packages+=("$library")
 	done
 	apt-get "${apt[@]}" -qq download "${packages[@]}"
 	for deb in *.deb; do dpkg -x "$deb" root; done
 	rm -rf lists archives ./*.deb ./*.bin
 	printf '#!/bin/sh\nLD_LIBRARY_PATH="%s" exec "%s" "$@"\n' \
-		"$PWD/root/usr/lib/$(uname -m)-linux-gnu" "$PWD/root/$1" >"bin/$name"
+		"$PWD/root/usr/lib/$(uname -m)-linux-gnu" "$PWD/root/$2" >"bin/$name"
 	chmod +x "bin/$name"
 }
 
@@ -103,7 +103,8 @@ first_of() {
 	return 1
 }
 
-conda_tool() { provide "$cache/$name-$1" from_conda "$name=$1"; }
+# conda_tool VERSION [PACKAGE]
+conda_tool() { provide "$cache/${2:-$name}-$1" from_conda "${2:-$name}=$1"; }
 go_tool() { provide "$cache/$name-$2" from_go "$1@v$2"; }
 
 (($# == 1)) || die "usage: tool.sh NAME"
@@ -113,17 +114,23 @@ case $name in
 buf) conda_tool 1.66.0 ;;
 golangci-lint) conda_tool 2.12.2 ;;
 grpcurl) conda_tool 1.9.3 ;;
+docker-compose) conda_tool 5.5.1 ;;
+etcd) conda_tool 3.4.16 ;;
+kube-apiserver) conda_tool 1.34.3 kubernetes-server ;;
+kubectl) conda_tool 1.34.3 kubernetes-client ;;
+promtool) first_of "$(command -v promtool)" || provide "$cache/promtool" from_debian prometheus usr/bin/promtool ;;
+yamllint) conda_tool 1.38.0 ;;
 shellcheck) conda_tool 0.11.0 ;;
 protoc-gen-go) go_tool google.golang.org/protobuf/cmd/protoc-gen-go 1.36.12 ;;
 protoc-gen-go-grpc) go_tool google.golang.org/grpc/cmd/protoc-gen-go-grpc 1.6.2 ;;
 chdb) provide "$cache/chdb-3.4.0" from_chdb 3.4.0 ;;
 postgres)
-	found=$(first_of "$(command -v postgres)" /usr/lib/postgresql/*/bin/postgres /usr/pgsql-*/bin/postgres) || true
-	if [[ $found ]]; then echo "$found"; else provide "$server_cache/postgresql" from_conda postgresql; fi
+	first_of "$(command -v postgres)" /usr/lib/postgresql/*/bin/postgres /usr/pgsql-*/bin/postgres ||
+		provide "$server_cache/postgresql" from_conda postgresql
 	;;
 pgbouncer)
-	found=$(first_of "$(command -v pgbouncer)" /usr/sbin/pgbouncer) || true
-	if [[ $found ]]; then echo "$found"; else provide "$server_cache/pgbouncer" from_debian usr/sbin/pgbouncer; fi
+	first_of "$(command -v pgbouncer)" /usr/sbin/pgbouncer ||
+		provide "$server_cache/pgbouncer" from_debian pgbouncer usr/sbin/pgbouncer
 	;;
 *) die "no recipe for $name" ;;
 esac
