@@ -10,6 +10,8 @@ func commands(a *app) []*cobra.Command {
 		newSetupCommand(a),
 		newInspectCommand(a),
 		newStatusCommand(a),
+		newVerifyCommand(a),
+		newAuditCommand(a),
 		newPoolCommand(),
 		newPackageCommand(),
 	}

@@ -73,7 +73,7 @@ func (f *moduleFlags) load(ctx context.Context, a *app, args []string) (p *progr
 	if err != nil {
 		return nil, err
 	}
-	p.Identity.Package = spkg.Redact(ref)
+	p.Identity.Package, p.Identity.Settings = spkg.Redact(ref), f.settings(ref)
 	p.BytesEncoding, err = schema.ParseBytesEncoding(f.bytesEncoding)
 	return p, err
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -41,8 +40,8 @@ type providerOptions struct {
 	head uint64
 	// edit changes what is sent of a block.
 	edit func(*poolstatev1.Block)
-	// age, if set, is how old a block is when it is sent.
-	age *atomic.Int64
+	// live gives each block the time at which it is sent.
+	live bool
 }
 
 func startProvider(t *testing.T, o providerOptions) *provider {
@@ -55,8 +54,8 @@ func startProvider(t *testing.T, o providerOptions) *provider {
 		Payload: func(number uint64, fork int) []byte { return o.payload(o.forks[fork].Blocks[number]) },
 		Clock: func(number uint64, fork int) (string, time.Time) {
 			b := o.forks[fork].Blocks[number]
-			if o.age != nil {
-				return hex.EncodeToString(b.Hash[:]), time.Now().Add(-time.Duration(o.age.Load()))
+			if o.live {
+				return hex.EncodeToString(b.Hash[:]), time.Now()
 			}
 			return hex.EncodeToString(b.Hash[:]), b.Time
 		},
@@ -109,19 +108,25 @@ func (p *provider) load(t *testing.T, dsn, module string, spans ...span.Span) {
 }
 
 // follow starts a sink that follows the head, and waits until it is there.
-func (p *provider) follow(t *testing.T, dsn, module string) *harness.Process {
+func (p *provider) follow(t *testing.T, dsn string) *harness.Process {
 	t.Helper()
-	sink := harness.Start(t, p.sinkArgs(dsn, module)...)
+	sink := harness.Start(t, p.sinkArgs(dsn, "db_out")...)
 	p.await(t, sink, dsn)
 	return sink
 }
 
 func (p *provider) await(t *testing.T, sink *harness.Process, dsn string) {
 	t.Helper()
-	sink.Until("the dataset is at the head", func() bool {
-		rows, _ := harness.TryQuery(t.Context(), dsn, `SELECT max(last_block) FROM held_blocks`)
-		return len(rows) == 1 && rows[0][0] == fmt.Sprint(p.Head())
-	})
+	sink.Until("the dataset is at the head", func() bool { return highestHeld(t, dsn) == fmt.Sprint(p.Head()) })
+}
+
+// highestHeld is empty until the dataset has been made.
+func highestHeld(t *testing.T, dsn string) string {
+	rows, _ := harness.TryQuery(t.Context(), dsn, `SELECT max(last_block) FROM held_blocks`)
+	if len(rows) == 0 {
+		return ""
+	}
+	return rows[0][0]
 }
 
 // call spells one of the functions, whose arguments come as names and values, for either database.
@@ -175,6 +180,5 @@ func buildConstraints(t testing.TB, dsn string) {
 	t.Helper()
 	if !harness.IsClickHouse(dsn) {
 		harness.Run(t, "constraints", "apply", "--dsn", dsn)
-		require.Equal(t, "t", harness.Value(t, dsn, `SELECT _weir_indexed_()`))
 	}
 }

@@ -48,6 +48,7 @@ func TestStateEqualsTheGetters(t *testing.T) {
 				c.checkSample(t, dsn, c.lookups)
 				if !harness.IsClickHouse(dsn) {
 					buildConstraints(t, dsn)
+					require.Equal(t, "t", harness.Value(t, dsn, `SELECT _weir_indexed_()`))
 					c.checkSample(t, dsn, 200)
 				}
 			})
@@ -61,7 +62,7 @@ func TestStateAfterAReorg(t *testing.T) {
 	fork := chain.Fork(187, 14, 7)
 	harness.EachDatabase(t, func(t *testing.T, dsn string) {
 		p := startProvider(t, providerOptions{forks: []*testchain.Chain{chain, fork}, head: chainLength - 1})
-		sink := p.follow(t, dsn, "db_out")
+		sink := p.follow(t, dsn)
 		p.Reorg(12, 14)
 		p.await(t, sink, dsn)
 

@@ -7,8 +7,8 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"math"
 	"net/url"
+	"strings"
 
 	"github.com/ClickHouse/clickhouse-go/v2"
 	"github.com/jackc/pgx/v5"
@@ -46,12 +46,11 @@ func OpenClickHouse(options clickhouse.Options, database string) *Conn {
 // Close ends the connection.
 func (c *Conn) Close() error { return c.db.Close() }
 
-// IsClickHouse reports which kind of database c reads.
-func (c *Conn) IsClickHouse() bool { return c.schema == "" }
+func (c *Conn) isClickHouse() bool { return c.schema == "" }
 
 // Pick returns the SQL that is written for c's kind of database.
 func (c *Conn) Pick(postgres, clickHouse string) string {
-	if c.IsClickHouse() {
+	if c.isClickHouse() {
 		return clickHouse
 	}
 	return postgres
@@ -59,17 +58,11 @@ func (c *Conn) Pick(postgres, clickHouse string) string {
 
 // Table returns how a query names one of the schema's tables, views or functions.
 func (c *Conn) Table(name string) string {
-	if c.IsClickHouse() {
-		return QuoteName(name)
+	if c.isClickHouse() {
+		return pgx.Identifier{strings.ReplaceAll(name, `\`, `\\`)}.Sanitize()
 	}
 	return pgx.Identifier{c.schema, name}.Sanitize()
 }
-
-// QuoteName quotes a column's name, for either database. ClickHouse would read a backslash in it as an escape.
-func QuoteName(name string) string { return pgx.Identifier{name}.Sanitize() }
-
-// Bound is a block number as a query's argument. PostgreSQL has no integer for span.Open.
-func Bound(block uint64) int64 { return int64(min(block, math.MaxInt64)) }
 
 // Each runs a query, in which args are $1, $2 and so on in both databases. As
 // each row arrives it scans it into columns, by database/sql's rules, and calls row.

@@ -1,0 +1,155 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/dustin/go-humanize/english"
+	"github.com/spf13/cobra"
+
+	"github.com/weir-data/weir/pkg/span"
+	"github.com/weir-data/weir/services/verify"
+)
+
+// defaultMaxLag is well above the 13 to 30 minutes that finality takes on Ethereum and its rollups.
+const defaultMaxLag = time.Hour
+
+type verifyFlags struct {
+	checkFlags
+	follow     bool
+	maxLag     time.Duration
+	checkpoint string
+}
+
+func newVerifyCommand(a *app) *cobra.Command {
+	var f verifyFlags
+	cmd := &cobra.Command{
+		Use:   "verify --dsn DSN",
+		Short: "Check that a dataset has every block, row and event that it should",
+		Long: `Check that a dataset has every block, row and event that it should, in its final
+blocks. With a source, pool state is also compared with a fresh digest of each
+block. It prints a line for each finding, and exits 0 only if there is none.`,
+		Example: `  weir verify --dsn postgres://weir@localhost/weir
+  weir verify --dsn postgres://weir@localhost/weir -s 20000000 -t +1000 -e ENDPOINT --repair
+  weir verify --dsn postgres://weir@localhost/weir --follow --prometheus-addr :9102`,
+		Args: noArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return f.verify(cmd.Context(), a, cmd.OutOrStdout()) },
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	f.register(flags)
+	flags.BoolVar(&f.follow, "follow", false, "go on checking blocks as they become final")
+	flags.DurationVar(&f.maxLag, "max-lag", 0, "fail if the last final block is older than this (default 1h with --follow, and else no limit)")
+	flags.StringVar(&f.checkpoint, "checkpoint", "", "with --follow, a `file` that keeps what has passed, so that a restart goes on from there")
+	a.telemetry.register(flags)
+	return cmd
+}
+
+func (f *verifyFlags) checkMode() error {
+	if f.maxLag < 0 {
+		return errors.New("--max-lag must be above 0")
+	}
+	if !f.follow {
+		return cmp.Or(f.check(), refuseTyped(f.flags, "without --follow", "checkpoint", "prometheus-addr"))
+	}
+	if f.repair {
+		return errors.New("--follow does not repair: run `weir verify --repair` beside it")
+	}
+	return cmp.Or(f.check(), refuseTyped(f.flags, "with --follow", "stop-block"))
+}
+
+func (f *verifyFlags) verify(ctx context.Context, a *app, out io.Writer) error {
+	if err := f.checkMode(); err != nil {
+		return err
+	}
+	d, err := f.dataset.open(ctx)
+	if err != nil {
+		return err
+	}
+	defer d.close()
+	blocks, err := f.blocks(d)
+	if err != nil {
+		return err
+	}
+	checker := verify.Checker{Conn: d.rows, Report: printFinding(out)}
+	switch {
+	case !f.hasSource():
+		err = refuseTyped(f.flags, "without a source", "chain")
+	case verify.HasManifest(d.Dataset):
+		checker.Source, err = f.comparisonSource(ctx, a, d)
+	case !f.repair:
+		err = refuseTyped(f.sourceGroup, "without --repair, on a dataset that has no manifest")
+	}
+	if err != nil {
+		return err
+	}
+	if !f.follow {
+		return f.once(ctx, a, d, checker, blocks, out)
+	}
+	follower := verify.Follower{
+		Checker: checker, Schema: d.schema, ReadLedger: d.readLedger,
+		From: blocks.Start, MaxLag: cmp.Or(f.maxLag, defaultMaxLag), Checkpoint: f.checkpoint, Log: a.log,
+	}
+	result, err := follower.Run(ctx)
+	printChecked(out, result, checker.Source != nil)
+	return cmp.Or(err, failOn(result.Findings))
+}
+
+func (f *verifyFlags) once(ctx context.Context, a *app, d *openDataset, checker verify.Checker, blocks span.Span, out io.Writer) error {
+	result, err := checker.Check(ctx, d.Ledger, span.Union(blocks))
+	if err != nil {
+		return err
+	}
+	printChecked(out, result, checker.Source != nil)
+	switch {
+	case result.Findings > 0 && f.repair:
+		err = f.mend(ctx, a, d, result.Damaged, result.Disputed, out, func(reloaded span.Set) (uint64, error) {
+			again, err := checker.Check(ctx, d.Ledger, reloaded)
+			return again.Findings, err
+		})
+	case result.Findings > 0:
+		err = failOn(result.Findings)
+	case len(result.Checked) == 0:
+		err = errors.New("nothing was checked: the dataset has no final block in that range")
+	case checker.Source != nil && result.Compared == 0:
+		err = errors.New("nothing was compared: the source has none of those blocks")
+	}
+	if err != nil || f.maxLag == 0 {
+		return err
+	}
+	newest, err := verify.LastTime(ctx, d.rows, verify.Final(d.Ledger).Hull().Stop)
+	return cmp.Or(err, verify.CheckLag(newest, f.maxLag))
+}
+
+func printFinding(out io.Writer) func(verify.Finding) {
+	return func(f verify.Finding) { fmt.Fprintln(out, f) }
+}
+
+func printChecked(out io.Writer, r verify.Result, withSource bool) {
+	fmt.Fprintf(out, "Checked %s (%s), with %s", countOf(r.Checked.Len(), "block"), r.Checked.Hull(), countOf(r.Rows, "row"))
+	if r.Events > 0 {
+		fmt.Fprintf(out, " and %s", countOf(r.Events, "event"))
+	}
+	if withSource {
+		fmt.Fprintf(out, ", and compared %s with the source", countOf(r.Compared, "block"))
+	}
+	fmt.Fprintf(out, ": %s.\n", countOf(r.Findings, "finding"))
+	if r.Reversible > 0 {
+		fmt.Fprintf(out, "Left out as not final yet: %s.\n", countOf(r.Reversible, "block"))
+	}
+}
+
+func countOf(n uint64, noun string) string {
+	return count(n) + " " + english.PluralWord(int(n), noun, "")
+}
+
+func failOn(findings uint64) error {
+	if findings == 0 {
+		return nil
+	}
+	return fmt.Errorf("%s: --repair, with a source, loads the damaged blocks again (docs/verify.md)", countOf(findings, "finding"))
+}
