@@ -21,7 +21,7 @@ func newPackageCommand() *cobra.Command {
 		Use:   "package",
 		Short: "Describe, build and check Substreams packages",
 		// Without these, cobra answers a misspelt subcommand with help and success.
-		Args: cobra.NoArgs,
+		Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	cmd.AddCommand(newPackageInfoCommand(), newPackageBuildCommand(), newCheckParentsCommand(), newExtractProtoCommand())
@@ -83,7 +83,7 @@ func newPackageBuildCommand() *cobra.Command {
 		Long: "Build the pool-state package for a chain, against the released parent or against --parent.\n" +
 			"It fails if a parent's module would get another hash, or if its messages are numbered otherwise.",
 		Example: "  weir package build --chain base --parent https://example.com/pools.spkg",
-		Args:    cobra.NoArgs,
+		Args:    noArgs,
 	}
 	cmd.Flags().StringVar(&chain, "chain", "", "a built-in chain's `name`, or a chain's file")
 	cmd.Flags().StringVar(&pools, "pools", "", "a `file` of pools that have no creation log")

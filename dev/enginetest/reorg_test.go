@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/weir-data/weir/dev/enginetest"
 	"github.com/weir-data/weir/dev/harness"
@@ -92,14 +93,14 @@ func (n *network) fork(depth, length int) {
 
 func (f *follower) reorgsSeen() int { return strings.Count(f.extractor.Stderr(), `"msg":"reorg"`) }
 
-// awaitHead waits for the ledger, since on ClickHouse a block's rows can be seen before all are there.
 func (n *network) awaitHead() {
 	head := n.chain.Head()
 	stored := fmt.Sprintf("SELECT 1 FROM _blocks_ WHERE hash = '%s'", hex.EncodeToString(head.Hash[:]))
 	n.each(func(f *follower) {
 		f.extractor.Until(fmt.Sprint("it loads block ", head.Number), func() bool {
+			time.Sleep(50 * time.Millisecond) // Each query opens a connection, which would starve the rest.
 			rows, _ := harness.TryQuery(n.t.Context(), f.dsn, stored)
-			return len(rows) > 0 && harness.Status(n.t, "--loader", f.loader.Addr)[0].Ranges.Len() == head.Number+1
+			return len(rows) > 0
 		})
 	})
 }
@@ -109,6 +110,10 @@ func (n *network) requireFreshLoad(name string) {
 	n.t.Helper()
 	schema, files := "z_"+name, blockFiles(n.t, n.chain, testchain.Extended)
 	n.each(func(f *follower) {
+		// On ClickHouse a block's rows can be seen before all are there.
+		f.extractor.Until("the ledger has the head", func() bool {
+			return harness.Status(n.t, "--loader", f.loader.Addr)[0].Ranges.Len() == n.chain.Head().Number+1
+		})
 		harness.Run(n.t, "sink", "pool-state", "--chain", n.description, "--blocks", files, "--dsn", f.dsn, "--schema", schema)
 		harness.RequireSame(n.t, harness.Dump(n.t, f.dsn, schema), harness.Dump(n.t, f.dsn, ""))
 	})

@@ -104,7 +104,7 @@ func TestSegmentsLeaveNoFileOpen(t *testing.T) {
 			require.NoError(t, err)
 			return len(open)
 		}
-		const segments, poolSize = 50, 8
+		const segments, poolSize = 50, 8 // The pool may still grow.
 		before := openAfter(5)
 		assert.Less(t, openAfter(segments)-before, 2*poolSize)
 	})

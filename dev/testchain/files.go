@@ -38,29 +38,15 @@ func Dbin(blocks []*Block, detail Detail) []byte {
 // WriteMerged writes the chain into dir as merged-blocks files, 0000000100.dbin.zst
 // and so on. The last is short unless the chain's length is a multiple of 100.
 func (c *Chain) WriteMerged(dir string, detail Detail) error {
-	encoder := must(zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedBetterCompression), zstd.WithEncoderConcurrency(1)))
-	for blocks := range slices.Chunk(c.Blocks, blocksPerMerge) {
-		name := fmt.Sprintf("%010d.dbin.zst", blocks[0].Number)
-		if err := writeFile(dir, name, encoder.EncodeAll(Dbin(blocks, detail), nil)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// WriteBinpb writes each block into dir as a file of its own, 0000000123.binpb.
-func WriteBinpb(dir string, blocks []*Block, detail Detail) error {
-	for _, b := range blocks {
-		if err := writeFile(dir, fmt.Sprintf("%010d.binpb", b.Number), b.Firehose(detail)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func writeFile(dir, name string, data []byte) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
-	return os.WriteFile(filepath.Join(dir, name), data, 0o644)
+	encoder := must(zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedBetterCompression), zstd.WithEncoderConcurrency(1)))
+	for blocks := range slices.Chunk(c.Blocks, blocksPerMerge) {
+		name := fmt.Sprintf("%010d.dbin.zst", blocks[0].Number)
+		if err := os.WriteFile(filepath.Join(dir, name), encoder.EncodeAll(Dbin(blocks, detail), nil), 0o644); err != nil {
+			return err
+		}
+	}
+	return nil
 }

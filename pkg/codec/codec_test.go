@@ -108,7 +108,7 @@ func TestTextIsCleanedAtEveryOffset(t *testing.T) {
 			var wire []byte
 			for at := range size + 1 {
 				before, after := strings.Repeat("a", at), strings.Repeat("b", size-at)
-				wire = firstField([]byte(before+bad+after))
+				wire = firstField([]byte(before + bad + after))
 				require.Equal(t, []string{`{"table":"Out","s":"` + before + want + after + `"}`}, lines(t, root, schema.Raw, wire))
 			}
 		}

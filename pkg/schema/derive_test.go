@@ -232,7 +232,9 @@ func TestDiff(t *testing.T) {
 	grown := edit(`int64 count = 1;`, `bool gift = 9; Note note = 10; message Note { option (schema.table) = {name: "notes"}; string text = 1; } int64 count = 1;`)
 	d := schema.Diff(before, grown)
 	assert.Empty(t, d.Breaking)
-	assert.Equal(t, []string{`table "notes"`, `column "gift" of table "items"`}, d.Additions())
+	require.Len(t, d.Tables, 1)
+	require.Len(t, d.Columns, 1)
+	assert.Equal(t, []string{"notes", "items"}, []string{d.Tables[0].Name, d.Columns[0].New.Name})
 	assert.Equal(t, []string{"gift Bool"}, spell(d.Columns[0].ClickHouseColumns()))
 	assert.NotEqual(t, before.Fingerprint(), grown.Fingerprint())
 
