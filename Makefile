@@ -7,6 +7,7 @@ SHELL := bash
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 TESTFLAGS ?=
 
+go_build = CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X main.release=$(VERSION)"
 # $(call tool,NAME) is the path of a pinned program.
 tool = "$$($(CURDIR)/dev/testdb/tool.sh $(1))"
 # The plugins that buf runs, as a PATH.
@@ -18,7 +19,7 @@ help: ## List the targets
 	@grep -hE '^[a-z0-9-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | expand -t 20
 
 build: ## Build bin/weir, a static binary
-	CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X main.release=$(VERSION)" -o bin/weir ./cmd/weir
+	$(go_build) -o bin/weir ./cmd/weir
 
 test: ## Run every test, against throwaway databases (TESTFLAGS go to go test)
 	go test -timeout 20m $(TESTFLAGS) ./... ./dev/...
@@ -40,8 +41,9 @@ lint-shell:
 lint-yaml:
 	git ls-files -z '*.yml' '*.yaml' | xargs -0 $(call tool,yamllint) --strict
 
-generate: ## Generate Go from api/proto
+generate: ## Generate Go from api/proto, and the command reference
 	PATH=$(plugins) $(call tool,buf) generate
+	go test ./cmd/weir -run CommandReference -update
 
 generate-check: ## Fail if the generated Go is not what api/proto gives
 	fresh=$$(mktemp -d) && trap 'rm -rf "$$fresh"' EXIT && \
@@ -51,6 +53,6 @@ generate-check: ## Fail if the generated Go is not what api/proto gives
 	{ echo 'generated code is stale: run make generate' >&2; exit 1; }
 
 clean: ## Remove what build made
-	rm -rf bin
+	rm -rf bin dist
 
 -include dev/*/*.mk substreams/substreams.mk deploy/*.mk

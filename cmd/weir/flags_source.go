@@ -95,7 +95,20 @@ func (f *sourceFlags) openFiles(ctx context.Context, a *app, p *program) (*sourc
 	if lacking := span.Union(asked).Minus(held); f.blocks.stop.set && !asked.IsOpen() && len(lacking) > 0 {
 		a.log.WarnContext(ctx, "the files lack some of the blocks asked for", "blocks", lacking.Len(), "first", lacking[0].String())
 	}
+	if len(p.chain.Pools) == 0 && held[0].Start > firstDeployment(p.chain) {
+		a.log.WarnContext(ctx, "the files begin after Uniswap did, so a pool counts only if they or the dataset's blocks show its creation: list the others with --pools (docs/pool-state.md)")
+	}
 	return &source{Source: files, program: p, asked: asked, available: held}, nil
+}
+
+func firstDeployment(chain *poolstate.Chain) uint64 {
+	first := uint64(span.Open)
+	for _, contract := range []poolstate.Contract{chain.V2Factory, chain.V3Factory, chain.PoolManager} {
+		if contract.Address != (poolstate.Address{}) {
+			first = min(first, contract.StartBlock)
+		}
+	}
+	return first
 }
 
 func (f *sourceFlags) openEndpoint(ctx context.Context, a *app, p *program) (*source, error) {

@@ -39,7 +39,7 @@ func everyDamage(file []byte) map[string][]byte {
 	return cases
 }
 
-// withCRC follows docs/segment-format.md, apart from the code under test.
+// withCRC follows docs/formats.md, apart from the code under test.
 func withCRC(b []byte) []byte {
 	return binary.LittleEndian.AppendUint32(b, crc32.Checksum(b, crc32.MakeTable(crc32.Castagnoli)))
 }

@@ -15,5 +15,5 @@
 //	stored, err := r.ReadChunk(r.Chunks()[0], buf) // [Unpack] gives data back
 //	err = spool.Remove(entry)
 //
-// A [Sizer] says when to seal. The bytes are specified in docs/segment-format.md.
+// A [Sizer] says when to seal. The bytes are specified in docs/formats.md.
 package segment
