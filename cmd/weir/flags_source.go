@@ -77,7 +77,7 @@ func (f *sourceFlags) openFiles(ctx context.Context, a *app, p *program) (*sourc
 	if err := errors.Join(refuseTyped(f.streamGroup, "with --blocks"), refuseTyped(f.module.flags, "with --blocks", "final-blocks-only")); err != nil {
 		return nil, err
 	}
-	files, err := blockfiles.Open(ctx, f.files, p.chain, p.chain.Pools)
+	files, err := blockfiles.Open(ctx, f.files, p.chain)
 	if err != nil {
 		return nil, err
 	}

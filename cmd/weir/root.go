@@ -52,8 +52,10 @@ repeated takes one value on each line of its variable.`,
 		return fmt.Errorf("%w: see `%s --help`", err, cmd.CommandPath())
 	})
 	root.PersistentFlags().TextVar(&a.level, "log-level", slog.LevelInfo, "least `level` to log: debug, info, warn or error")
-	root.AddCommand(commands(a)...)
-	root.AddCommand(newConstraintsCommand(a))
+	root.AddCommand(
+		newSinkCommand(a), newExtractorCommand(a), newLoaderCommand(a), newSetupCommand(a), newConstraintsCommand(a),
+		newInspectCommand(a), newStatusCommand(a), newVerifyCommand(a), newAuditCommand(a), newPoolCommand(), newPackageCommand(),
+	)
 	return root
 }
 

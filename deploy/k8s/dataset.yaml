@@ -15,3 +15,5 @@ data:
   WEIR_SPOOL_DIR: /spool
   WEIR_SPOOL_MAX_SIZE: 8GiB
   WEIR_PROMETHEUS_ADDR: 0.0.0.0:9102
+  # The daily check fails if the last final block is older than this.
+  MAX_LAG: 2h

@@ -20,12 +20,14 @@ spec:
           containers:
             - name: weir
               image: weir
-              args: [verify]
+              args: [verify, --max-lag, $(MAX_LAG)]
               env:
                 - name: WEIR_DSN
                   valueFrom: {secretKeyRef: {name: weir-database, key: dsn}}
                 - name: WEIR_SCHEMA
                   valueFrom: {configMapKeyRef: {name: weir-dataset, key: WEIR_SCHEMA}}
+                - name: MAX_LAG
+                  valueFrom: {configMapKeyRef: {name: weir-dataset, key: MAX_LAG}}
               resources:
                 requests: {cpu: 250m, memory: 256Mi}
                 limits: {memory: 2Gi}

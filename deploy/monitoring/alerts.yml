@@ -44,6 +44,15 @@ groups:
           summary: "{{ $labels.schema }} lacks {{ $value }} constraints"
           description: "`weir constraints status` says which, and why."
 
+      - alert: WeirVerifyFailing
+        # From `weir verify --follow`.
+        expr: weir_verify_passed == 0
+        for: 10m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.schema }} does not pass its check"
+          description: The check's output names the blocks (docs/verify.md).
+
       - alert: WeirScheduledVerifyFailing
         # From kube-state-metrics. It also fires if the job has never succeeded.
         expr: >-

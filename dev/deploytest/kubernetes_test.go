@@ -137,11 +137,17 @@ func TestThePodsCommandsLoadAndVerifyADataset(t *testing.T) {
 	t.Parallel()
 	chain, dsn := startProvider(t), testdb.Postgres(t)
 	n := newNamespace(t, dsn, chain.Endpoint)
-	maps.Copy(n.values["weir-dataset"], map[string]string{"WEIR_CHAIN": testchain.DescriptionFile(t), "HISTORY_START": "0", "LIVE_START": fmt.Sprint(history)})
+	maps.Copy(n.values["weir-dataset"], map[string]string{
+		"WEIR_CHAIN": testchain.DescriptionFile(t), "HISTORY_START": "0", "LIVE_START": fmt.Sprint(history),
+		"MAX_LAG": "1000000h", // The test chain's clock is in the past.
+	})
 
 	n.startPod("Deployment/weir-loader", 0).Logs("listening")
 	live := n.startPod("StatefulSet/weir-live", 0)
 	awaitValue(t, live, dsn, "SELECT count(*) FROM mainnet._blocks_", fmt.Sprint(chain.blocks-history))
+	unfilled := n.startPod("CronJob/weir-verify", 0)
+	unfilled.Fails()
+	require.Contains(t, unfilled.Stdout(), fmt.Sprintf("blocks 0-%d: not loaded", history-1))
 
 	backfill := n.objects["Job/weir-backfill"].Spec
 	var running []*harness.Process
@@ -156,4 +162,5 @@ func TestThePodsCommandsLoadAndVerifyADataset(t *testing.T) {
 	require.Equal(t, fmt.Sprint(chain.blocks), harness.Value(t, dsn, "SELECT count(*) FROM mainnet._blocks_"))
 	n.startPod("Job/weir-constraints", 0).Succeeds()
 	require.Equal(t, "2", harness.Value(t, dsn, "SELECT count(*) FROM pg_constraint WHERE conname = 'fk_block' AND convalidated"))
+	n.startPod("CronJob/weir-verify", 0).Succeeds()
 }

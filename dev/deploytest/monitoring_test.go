@@ -2,6 +2,7 @@ package deploytest
 
 import (
 	"encoding/json"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -19,7 +20,7 @@ var metricName = regexp.MustCompile(`\bweir_(extractor|loader|verify)_\w+`)
 func TestEveryMetricThatIsNamedIsExported(t *testing.T) {
 	t.Parallel()
 	named := map[string]bool{}
-	for _, path := range []string{deployed("monitoring", "alerts.yml"), deployed("monitoring", "dashboard.json"), deployed("..", "docs", "observing.md")} {
+	for _, path := range []string{deployed("monitoring", "alerts.yml"), deployed("monitoring", "dashboard.json"), deployed("..", "docs", "observing.md"), deployed("..", "docs", "verify.md")} {
 		text, err := os.ReadFile(path)
 		require.NoError(t, err)
 		names := metricName.FindAllString(string(text), -1)
@@ -30,12 +31,16 @@ func TestEveryMetricThatIsNamedIsExported(t *testing.T) {
 	}
 
 	_, args := startOrders(t)
-	dsn, addr := testdb.Postgres(t), harness.FreeAddr(t)
+	dsn, ofSink, ofVerify := testdb.Postgres(t), harness.FreeAddr(t), harness.FreeAddr(t)
 	args[0] = "sink"
-	sink := harness.Start(t, append(args, "--dsn", dsn, "--prometheus-addr", addr)...)
+	sink := harness.Start(t, append(args, "--dsn", dsn, "--prometheus-addr", ofSink)...)
+	awaitValue(t, sink, dsn, "SELECT count(*) FROM _blocks_", "20")
+	harness.Start(t, "verify", "--follow", "--max-lag", "2h", "--dsn", dsn, "--prometheus-addr", ofVerify)
 	defer func() { t.Log("not exported:", named) }()
 	sink.Until("each is exported", func() bool {
-		for sample := range scrape(addr) {
+		samples := scrape(ofSink)
+		maps.Copy(samples, scrape(ofVerify))
+		for sample := range samples {
 			name := metricName.FindString(sample)
 			delete(named, name)
 			delete(named, strings.TrimSuffix(name, "_bucket"))

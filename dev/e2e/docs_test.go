@@ -17,6 +17,9 @@ import (
 
 var (
 	shellBlock = regexp.MustCompile("(?s)```sh\n(.*?)```")
+	link       = regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`)
+	heading    = regexp.MustCompile(`(?m)^#+ (.*)$`)
+	notInSlug  = regexp.MustCompile(`[^a-z0-9 _-]`)
 )
 
 func readText(t *testing.T, path string) string {
@@ -116,6 +119,28 @@ func TestEveryDocumentedCommandHasItsFlags(t *testing.T) {
 				p.Succeeds()
 				require.Contains(t, p.Stdout(), "  weir "+strings.Fields(command)[1]+" ", "%s: %s", page, line)
 			}
+		}
+	}
+}
+
+func TestEveryLinkLeadsSomewhere(t *testing.T) {
+	t.Parallel()
+	for _, page := range pages(t) {
+		for _, found := range link.FindAllStringSubmatch(readText(t, page), -1) {
+			target, anchor := page, found[2]
+			if found[1] != "" {
+				target = filepath.Join(filepath.Dir(page), found[1])
+			}
+			_, err := os.Stat(target)
+			require.NoError(t, err, page)
+			if anchor == "" {
+				continue
+			}
+			var anchors []string
+			for _, title := range heading.FindAllStringSubmatch(readText(t, target), -1) {
+				anchors = append(anchors, strings.ReplaceAll(notInSlug.ReplaceAllString(strings.ToLower(title[1]), ""), " ", "-"))
+			}
+			require.Contains(t, anchors, anchor, "%s links to %s", page, found[0])
 		}
 	}
 }

@@ -19,6 +19,7 @@ func TestBadInputGetsOneClearMessage(t *testing.T) {
 	t.Parallel()
 	const password = "hunter2secret"
 	block := filepath.Join(testenv.Mainnet(t), "provider", "mainnet-17686111.binpb.zst")
+	pools := filepath.Join(filepath.Dir(block), "pools.jsonl")
 	whole, err := os.ReadFile(block)
 	require.NoError(t, err)
 	truncated := writeTemp(t, "cut.binpb.zst", whole[:len(whole)/2])
@@ -57,8 +58,8 @@ func TestBadInputGetsOneClearMessage(t *testing.T) {
 		"no chain":           {sink("--dsn", dsn, "-e", nobody), "needs --chain"},
 		"range upside down":  {sink("--dsn", dsn, "--blocks", block, "-s", "9", "-t", "3"), "-t is exclusive"},
 		"range not in files": {sink("--dsn", dsn, "--blocks", block, "-s", "3", "-t", "9"), "none of blocks 3-8"},
-		"open shard":         {sink("--dsn", dsn, "--blocks", block, "--shard", "0/2"), "--shard needs"},
-		"long schema":        {sink("--dsn", dsn, "--blocks", block, "--schema", strings.Repeat("s", 64)), "at most 63 bytes"},
+		"open shard":         {sink("--dsn", dsn, "--blocks", block, "--pools", pools, "--shard", "0/2"), "--shard needs"},
+		"long schema":        {sink("--dsn", dsn, "--blocks", block, "--pools", pools, "--schema", strings.Repeat("s", 64)), "at most 63 bytes"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			message := harness.Fail(t, c.args...)

@@ -42,6 +42,19 @@ func (d Difference) Empty() bool {
 	return len(d.Tables)+len(d.Columns)+len(d.Breaking) == 0
 }
 
+// Additions names the new tables and columns.
+func (d Difference) Additions() (names []string) {
+	for _, t := range d.Tables {
+		names = append(names, fmt.Sprintf("table %q", t.Name))
+	}
+	for _, e := range d.Columns {
+		for _, name := range e.Names {
+			names = append(names, fmt.Sprintf("column %q", e.New.Name+"."+name))
+		}
+	}
+	return names
+}
+
 // Diff compares a dataset's layout with a newer one.
 func Diff(before, after Layout) Difference {
 	var d Difference

@@ -18,6 +18,8 @@ tests:
 
       - {series: 'weir_extractor_head_lag_seconds{schema="bare"}', values: 5x1500}
       - {series: 'weir_loader_missing_constraints{schema="bare"}', values: 3x1500}
+      - {series: 'weir_verify_passed{schema="bare"}', values: 1x1500}
+      - {series: 'weir_verify_passed{schema="damaged"}', values: 0x1500}
       - {series: 'kube_cronjob_created{cronjob="weir-verify", namespace="failing"}', values: -90000x1500}
       - {series: 'kube_cronjob_created{cronjob="weir-verify", namespace="passing"}', values: -90000x1500}
       - {series: 'kube_cronjob_status_last_successful_time{cronjob="weir-verify", namespace="passing"}', values: 0x1500}
@@ -30,4 +32,5 @@ tests:
           - {labels: '{alertname="WeirNothingCommitted", schema="stuck"}', value: 1}
           - {labels: '{alertname="WeirStreamFailing", instance="flaky"}', value: 1}
           - {labels: '{alertname="WeirConstraintsMissing", schema="bare"}', value: 1}
+          - {labels: '{alertname="WeirVerifyFailing", schema="damaged"}', value: 1}
           - {labels: '{alertname="WeirScheduledVerifyFailing", namespace="failing"}', value: 1}

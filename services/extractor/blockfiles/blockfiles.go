@@ -60,9 +60,9 @@ type knownPool struct {
 }
 
 // Open indexes the blocks in paths, each a file or a folder. A folder's
-// sub-folders, and its files of other names, are passed over. pools is those
-// created before the blocks or between their spans.
-func Open(ctx context.Context, paths []string, chain *poolstate.Chain, pools []poolstate.Pool) (*Source, error) {
+// sub-folders, and its files of other names, are passed over. The chain lists the
+// pools that were created before the blocks or between their spans.
+func Open(ctx context.Context, paths []string, chain *poolstate.Chain) (*Source, error) {
 	files, err := listFiles(paths)
 	if err != nil {
 		return nil, err
@@ -85,7 +85,7 @@ func Open(ctx context.Context, paths []string, chain *poolstate.Chain, pools []p
 	}
 
 	s := &Source{blocks: blocks, pools: map[poolstate.PoolID]knownPool{}}
-	for _, pool := range slices.Concat(chain.Pools, pools) {
+	for _, pool := range chain.Pools {
 		s.pools[pool.ID] = knownPool{Pool: pool}
 	}
 	// A creation log wins over the list: a provider would not know the pool any earlier.

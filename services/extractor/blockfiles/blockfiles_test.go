@@ -80,7 +80,7 @@ func (f files) write(t *testing.T) string {
 
 func open(t *testing.T, paths ...string) *Source {
 	t.Helper()
-	s, err := Open(t.Context(), paths, mainnet, nil)
+	s, err := Open(t.Context(), paths, mainnet)
 	require.NoError(t, err)
 	return s
 }
@@ -175,8 +175,8 @@ func TestKnownPoolsDependOnTheBlockAlone(t *testing.T) {
 	}), block(8))}.write(t)
 
 	chain := *mainnet
-	chain.Pools = []poolstate.Pool{seeded}
-	s, err := Open(t.Context(), []string{folder}, &chain, []poolstate.Pool{listed})
+	chain.Pools = []poolstate.Pool{seeded, listed}
+	s, err := Open(t.Context(), []string{folder}, &chain)
 	require.NoError(t, err)
 	for number, want := range map[uint64][]poolstate.Pool{1: {seeded, listed, {}}, 2: {seeded, listed, created}, 8: {seeded, listed, created}} {
 		for i, id := range []poolstate.PoolID{seeded.ID, listed.ID, created.ID} {
@@ -219,7 +219,7 @@ func TestBadFilesAreNamed(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			folder := files{"good.binpb": block(5), "bad.dbin": c.content}.write(t)
-			_, err := Open(t.Context(), []string{folder}, mainnet, nil)
+			_, err := Open(t.Context(), []string{folder}, mainnet)
 			require.ErrorContains(t, err, "block file "+filepath.Join(folder, "bad.dbin")+": ")
 			require.ErrorContains(t, err, c.want)
 			require.NotErrorIs(t, err, io.EOF)
@@ -230,7 +230,7 @@ func TestBadFilesAreNamed(t *testing.T) {
 func TestBadPathsAreNamed(t *testing.T) {
 	folder := files{"sub/1.binpb": block(1)}.write(t)
 	for path, want := range map[string]string{folder: "has no .binpb", filepath.Join(folder, "absent"): "no such file", os.DevNull: "a device"} {
-		_, err := Open(t.Context(), []string{path}, mainnet, nil)
+		_, err := Open(t.Context(), []string{path}, mainnet)
 		require.ErrorContains(t, err, path)
 		require.ErrorContains(t, err, want)
 	}
@@ -241,7 +241,7 @@ func TestTwoForksAreRefused(t *testing.T) {
 		block(1, func(b *pb.Block) { b.Hash = hashOf(99) }),
 		block(2, func(b *pb.Block) { b.Header.ParentHash = hashOf(99) }),
 	} {
-		_, err := Open(t.Context(), []string{files{"one.binpb": block(1), "rival.binpb": rival}.write(t)}, mainnet, nil)
+		_, err := Open(t.Context(), []string{files{"one.binpb": block(1), "rival.binpb": rival}.write(t)}, mainnet)
 		require.ErrorContains(t, err, "one.binpb")
 		require.ErrorContains(t, err, "rival.binpb")
 	}

@@ -39,19 +39,22 @@ func (l *Ledger) compare(d Dataset, allowAdditions bool) (changed bool, err erro
 	if was.Name != is.Name {
 		return false, Refusef("the dataset is filled by module %q, not %q: %s", was.Name, is.Name, elsewhere)
 	}
-	if breaking := schema.Diff(l.Layout, d.Layout).Breaking; len(breaking) > 0 {
-		return false, Refusef("the tables differ from the dataset's: %s: %s", strings.Join(breaking, "; "), elsewhere)
+	diff := schema.Diff(l.Layout, d.Layout)
+	if len(diff.Breaking) > 0 {
+		return false, Refusef("the tables differ from the dataset's: %s: %s", strings.Join(diff.Breaking, "; "), elsewhere)
 	}
-	sameTables := l.Layout.Fingerprint() == d.Layout.Fingerprint()
-	if sameTables && was.Hash == is.Hash {
+	if l.Layout.Fingerprint() == d.Layout.Fingerprint() && was.Hash == is.Hash {
 		return false, nil
 	}
 	if allowAdditions {
 		return true, nil
 	}
 	const fix = "pass --allow-additions to go on with it and keep the rows already loaded, or " + elsewhere
-	if !sameTables {
-		return false, Refusef("this version of module %q adds tables or columns to the dataset: %s", is.Name, fix)
+	if !diff.Empty() {
+		return false, Refusef("this version of module %q adds %s: %s", is.Name, strings.Join(diff.Additions(), ", "), fix)
+	}
+	if was.Hash == is.Hash {
+		return false, Refusef("this version of module %q orders its tables or columns differently: %s", is.Name, fix)
 	}
 	return false, Refusef("module %q has hash %s, but the dataset was filled by %s: %s", is.Name, is.Hash, was.Hash, fix)
 }
