@@ -48,6 +48,7 @@ func dialLoader(target string, options ...grpc.DialOption) (*grpc.ClientConn, er
 	reconnect.BaseDelay, reconnect.MaxDelay = 100*time.Millisecond, 3*time.Second
 	return grpc.NewClient(target, append(options,
 		grpc.WithUserAgent(userAgent()),
+		grpc.WithWriteBufferSize(256<<10),
 		// One replica at a time, because a ClickHouse range that changes its loader must be fenced anew.
 		grpc.WithDefaultServiceConfig(`{"loadBalancingConfig": [{"pick_first": {"shuffleAddressList": true}}]}`),
 		grpc.WithDisableServiceConfig(),

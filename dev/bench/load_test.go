@@ -25,7 +25,9 @@ func BenchmarkLoad(b *testing.B) {
 		for _, w := range workloads {
 			b.Run(w.Name, func(b *testing.B) {
 				a := newArena(b, server, w, *rows)
-				a.report(b, a.race(*rounds, a.loaders()...))
+				loaders := a.loaders()
+				a.race(1, loaders[0]) // A new server has yet to make its log files, which would slow the first to run.
+				a.report(b, a.race(*rounds, loaders...))
 			})
 		}
 	})

@@ -190,14 +190,15 @@ func TestAnExtractorRunsAndRestartsWithoutItsLoader(t *testing.T) {
 	loader.Restart()
 	chain.reaches(extractor, dsn, 0)
 	require.Equal(t, 16, chain.blocksSent())
+	require.Equal(t, "1", harness.Value(t, dsn, "SELECT count(DISTINCT xmin::text) FROM _blocks_ WHERE number > 10"), "the backlog shares a commit")
 }
 
 func TestADamagedSegmentIsStreamedAgain(t *testing.T) {
 	t.Parallel()
 	dsn, chain := testdb.Postgres(t), startCounting(t, 100)
 	harness.Run(t, "setup", chain.pkg, "--dsn", dsn)
-	gate := newGate(t, dsn, 0)
-	extractor := chain.extract(harness.StartLoader(t, dsn), "-t", "10", "--db-write-max-size", "1")
+	gate, loader := newGate(t, dsn, 0), harness.StartLoader(t, dsn)
+	extractor := chain.extract(loader, "-t", "10", "--db-write-max-size", "1")
 	extractor.Until("all is sealed", func() bool { files, _ := segmentFiles(t, extractor.Dir()); return len(files) == 10 })
 	extractor.Kill()
 
@@ -209,9 +210,10 @@ func TestADamagedSegmentIsStreamedAgain(t *testing.T) {
 	require.NoError(t, os.Truncate(files[7], 50))
 	gate.raise(1000)
 
-	extractor = extractor.Again()
+	// Without the limit, the flipped one is first met in the midst of a commit.
+	extractor = chain.extract(loader, "-t", "10", "--spool-dir", extractor.Dir()+"/localdata/spool")
 	extractor.Succeeds()
-	require.Contains(t, extractor.Stderr(), "damaged")
+	require.Contains(t, extractor.Stderr(), `"msg":"a segment is damaged, so its blocks will be streamed again","blocks":"3"`)
 	require.True(t, chain.isIn(dsn, span.Span{Stop: 10}))
 	require.LessOrEqual(t, chain.blocksSent(), 13, "the sound segments are kept")
 }

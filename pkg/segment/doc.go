@@ -10,10 +10,10 @@
 //
 // and another drains it:
 //
-//	entry, err := spool.Oldest(ctx)
-//	r, err := spool.Open(entry)
+//	entries, err := spool.Oldest(ctx, 1)
+//	r, err := spool.Open(entries[0])
 //	stored, err := r.ReadChunk(r.Chunks()[0], buf) // [Unpack] gives data back
-//	err = spool.Remove(entry)
+//	err = spool.Remove(entries...)
 //
 // A [Sizer] says when to seal. The bytes are specified in docs/formats.md.
 package segment

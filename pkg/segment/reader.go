@@ -1,7 +1,6 @@
 package segment
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -29,7 +28,6 @@ func (s *Spool) Open(e Entry) (*Reader, error) {
 	if !proto.Equal(r.footer.GetHeader(), e.Header) {
 		return nil, errors.Join(r.wrap(damaged("another segment has taken its place")), r.Close())
 	}
-	slices.SortStableFunc(r.footer.GetChunks(), func(a, b *segmentv1.Chunk) int { return cmp.Compare(a.GetTable(), b.GetTable()) })
 	return r, nil
 }
 
@@ -52,7 +50,7 @@ func openReader(path string) (*Reader, error) {
 	return r, nil
 }
 
-// Chunks lists the segment's chunks by table, and within a table as they were written.
+// Chunks lists the segment's chunks as they were written.
 func (r *Reader) Chunks() []*segmentv1.Chunk { return r.footer.GetChunks() }
 
 // ReadChunk returns the stored bytes of one of Chunks, checksum verified, in

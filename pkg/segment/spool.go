@@ -115,14 +115,14 @@ func (s *Spool) Len() int {
 	return len(s.entries)
 }
 
-// Oldest waits for a sealed segment and returns the oldest, which stays in the spool.
-func (s *Spool) Oldest(ctx context.Context) (Entry, error) {
+// Oldest waits for a sealed segment, and returns up to n of the oldest. They stay in the spool.
+func (s *Spool) Oldest(ctx context.Context, n int) ([]Entry, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := s.await(ctx, func() bool { return len(s.entries) > 0 }); err != nil {
-		return Entry{}, err
+		return nil, err
 	}
-	return s.entries[0], nil
+	return slices.Clone(s.entries[:min(n, len(s.entries))]), nil
 }
 
 // Remove deletes segments; one that is gone already is no error. It does not

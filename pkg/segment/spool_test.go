@@ -1,7 +1,6 @@
 package segment
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io/fs"
@@ -50,7 +49,6 @@ func TestSpoolMatchesAModel(t *testing.T) {
 			case op < 4:
 				chunks := randomChunks(rng)
 				seal(t, s, step, chunks...)
-				slices.SortStableFunc(chunks, func(a, b rows) int { return cmp.Compare(a.Table, b.Table) })
 				model = append(model, modelled{header(step).GetId(), chunks})
 			case op < 7 && len(model) > 0:
 				i := rng.IntN(len(model)) * rng.IntN(2)
@@ -104,12 +102,12 @@ func TestProducerAndShipperShareABudget(t *testing.T) {
 		return nil
 	})
 	for n := range segments {
-		e, err := s.Oldest(ctx)
+		oldest, err := s.Oldest(ctx, 1)
 		require.NoError(t, err)
-		chunks, err := read(s, e)
+		chunks, err := read(s, oldest[0])
 		require.NoError(t, err)
 		require.Equal(t, []rows{content(n)}, chunks)
-		require.NoError(t, s.Remove(e))
+		require.NoError(t, s.Remove(oldest...))
 	}
 	require.NoError(t, group.Wait())
 	assert.Zero(t, s.Size())
@@ -144,7 +142,7 @@ func TestWaitsEndWithRoomContextOrClose(t *testing.T) {
 		w.Abort()
 		require.NoError(t, <-done)
 
-		done = waiting(func() error { _, err := s.Oldest(t.Context()); return err })
+		done = waiting(func() error { _, err := s.Oldest(t.Context(), 1); return err })
 		require.NoError(t, s.Close())
 		require.ErrorIs(t, <-done, ErrClosed)
 	})

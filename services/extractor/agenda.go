@@ -128,14 +128,14 @@ func (a *agenda) revise(change func(spooled []segment.Entry) (drop int, err erro
 	return a.spool.Remove(spooled[:drop]...)
 }
 
-// confirm moves a segment from the spool to the ledger, which changes no plan.
-func (a *agenda) confirm(e segment.Entry, claim, record *loaderv1.Range) error {
+// confirm moves segments from the spool to the ledger, which changes no plan.
+func (a *agenda) confirm(shipped shipment, claim, record *loaderv1.Range) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	ranges := a.records()
 	ranges[slices.Index(ranges, claim)] = record
 	a.save()
-	return a.spool.Remove(e)
+	return a.spool.Remove(shipped...)
 }
 
 func (a *agenda) save() {

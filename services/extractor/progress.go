@@ -4,7 +4,6 @@ import (
 	"sync"
 	"time"
 
-	segmentv1 "github.com/weir-data/weir/api/proto/weir/segment/v1"
 	"github.com/weir-data/weir/pkg/span"
 )
 
@@ -134,22 +133,18 @@ func (t *tally) streamed(b Block) {
 	}
 }
 
-func (t *tally) loaded(h *segmentv1.Header, chunks []*segmentv1.Chunk) {
+func (t *tally) loaded(shipped shipment, rows uint64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	p := &t.progress
-	p.Segments++
+	p, h := &t.progress, shipped.header()
+	p.Segments += uint64(len(shipped))
+	p.Rows += rows
 	p.LoadedBlocks += added(h).Len()
 	if h.GetBlocks() > 0 {
 		p.LoadedTime = time.UnixMilli(h.GetLastBlockTime())
 	}
 	if !undone(h).Empty() {
 		p.Undos++
-	}
-	for _, c := range chunks {
-		if c.GetTable() > 0 {
-			p.Rows += uint64(c.GetRows())
-		}
 	}
 }
 

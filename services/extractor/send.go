@@ -1,30 +1,49 @@
 package extractor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"slices"
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
+	segmentv1 "github.com/weir-data/weir/api/proto/weir/segment/v1"
 	"github.com/weir-data/weir/pkg/segment"
 )
 
 // pieceSize holds a usual chunk in one message, and cuts up only those with a huge block.
 const pieceSize = 2 * chunkSize
 
-// send streams one segment to the loader, and waits for its commit.
-func (s *shipper) send(ctx context.Context, entry segment.Entry, attempt uint64) (*loaderv1.ApplyResponse, error) {
-	ctx, shipping := startShipSpan(ctx, entry)
+// storedChunk is a chunk, and the segment that has it.
+type storedChunk struct {
+	*segmentv1.Chunk
+	in *segment.Reader
+}
+
+// send streams a shipment to the loader, and waits for its commit.
+func (s *shipper) send(ctx context.Context, shipped shipment, attempt uint64) (*loaderv1.ApplyResponse, error) {
+	ctx, shipping := startShipSpan(ctx, shipped)
 	defer shipping.End()
 	s.tally.shipperWaitsOn(Database)
 	defer s.tally.shipperWaitsOn(nothing)
 
-	reader, err := s.spool.Open(entry)
-	if err != nil {
-		return nil, err
+	var chunks []storedChunk
+	var rows uint64
+	for _, entry := range shipped {
+		reader, err := s.spool.Open(entry)
+		if err != nil {
+			return nil, err
+		}
+		defer func() { _ = reader.Close() }()
+		for _, chunk := range reader.Chunks() {
+			chunks = append(chunks, storedChunk{chunk, reader})
+			if chunk.GetTable() > 0 { // The first is _blocks_.
+				rows += uint64(chunk.GetRows())
+			}
+		}
 	}
-	defer func() { _ = reader.Close() }()
+	slices.SortStableFunc(chunks, func(a, b storedChunk) int { return cmp.Compare(a.GetTable(), b.GetTable()) })
 
 	// Cancelling, never closing, is what keeps a half-sent segment from being committed.
 	ctx, cancel := context.WithCancel(ctx)
@@ -33,10 +52,10 @@ func (s *shipper) send(ctx context.Context, entry segment.Entry, attempt uint64)
 	if err != nil {
 		return nil, err
 	}
-	begin := &loaderv1.ApplyRequest_Begin{Writer: s.writer(), Attempt: attempt, Header: entry.Header, Chunks: uint32(len(reader.Chunks()))}
+	begin := &loaderv1.ApplyRequest_Begin{Writer: s.writer(), Attempt: attempt, Header: shipped.header(), Chunks: uint32(len(chunks))}
 	err = stream.Send(&loaderv1.ApplyRequest{Part: &loaderv1.ApplyRequest_Begin_{Begin: begin}})
 	if err == nil {
-		err = s.sendChunks(stream, reader)
+		err = s.sendChunks(stream, chunks)
 	}
 	// io.EOF says only that the loader has answered early.
 	if err != nil && !errors.Is(err, io.EOF) {
@@ -44,21 +63,21 @@ func (s *shipper) send(ctx context.Context, entry segment.Entry, attempt uint64)
 	}
 	applied, err := stream.CloseAndRecv()
 	if err == nil {
-		s.tally.loaded(entry.Header, reader.Chunks())
+		s.tally.loaded(shipped, rows)
 	}
 	return applied, err
 }
 
-func (s *shipper) sendChunks(stream loaderv1.LoaderService_ApplyClient, reader *segment.Reader) error {
-	for _, chunk := range reader.Chunks() {
-		stored, err := reader.ReadChunk(chunk, s.buffer)
+func (s *shipper) sendChunks(stream loaderv1.LoaderService_ApplyClient, chunks []storedChunk) error {
+	for _, chunk := range chunks {
+		stored, err := chunk.in.ReadChunk(chunk.Chunk, s.buffer)
 		if err != nil {
 			return err
 		}
 		if cap(stored) <= pieceSize {
 			s.buffer = stored
 		}
-		if err := stream.Send(&loaderv1.ApplyRequest{Part: &loaderv1.ApplyRequest_Chunk{Chunk: chunk}}); err != nil {
+		if err := stream.Send(&loaderv1.ApplyRequest{Part: &loaderv1.ApplyRequest_Chunk{Chunk: chunk.Chunk}}); err != nil {
 			return err
 		}
 		for piece := range slices.Chunk(stored, pieceSize) {

@@ -21,6 +21,8 @@ type shipper struct {
 	opened   bool
 	repaired bool
 	buffer   []byte
+	// suspect is the last segment of a shipment that was damaged. Up to it, each goes alone, to find which.
+	suspect uint64
 }
 
 func (s *shipper) run(ctx context.Context) error {
@@ -56,7 +58,7 @@ func (s *shipper) session(ctx context.Context) error {
 				continue
 			}
 			s.agenda.start()
-			if _, err := s.spool.Oldest(s.more); err != nil && s.spool.Len() == 0 {
+			if _, err := s.spool.Oldest(s.more, 1); err != nil && s.spool.Len() == 0 {
 				return err
 			}
 		}
@@ -67,10 +69,11 @@ func (s *shipper) session(ctx context.Context) error {
 }
 
 func (s *shipper) shipOldest(ctx context.Context) error {
-	entry, err := s.spool.Oldest(ctx)
+	oldest, err := s.spool.Oldest(ctx, maxShipment)
 	if err != nil {
 		return err
 	}
+	entry := oldest[0]
 	if !s.agenda.records().continuedBy(entry.Header) {
 		if err := s.agenda.discard(0); err != nil {
 			return err
@@ -86,17 +89,24 @@ func (s *shipper) shipOldest(ctx context.Context) error {
 	}
 	s.agenda.start()
 
-	applied, err := s.send(ctx, entry, claim.GetAttempt())
-	if errors.Is(err, segment.ErrDamaged) {
+	if entry.Sequence <= s.suspect {
+		oldest = oldest[:1]
+	}
+	shipped := s.agenda.records().nextShipment(oldest, s.sizer.Target())
+	applied, err := s.send(ctx, shipped, claim.GetAttempt())
+	switch {
+	case errors.Is(err, segment.ErrDamaged) && len(shipped) > 1:
+		s.suspect = shipped[len(shipped)-1].Sequence
+		return nil
+	case errors.Is(err, segment.ErrDamaged):
 		s.log.Warn("a segment is damaged, so its blocks will be streamed again", "blocks", added(entry.Header).String(), "error", err)
 		return s.agenda.discard(1)
-	}
-	if err != nil {
+	case err != nil:
 		return err
 	}
 	s.delay.Reset()
-	s.sizer.Observe(entry.Size, applied.GetTook().AsDuration())
-	return s.agenda.confirm(entry, claim, applied.GetRange())
+	s.sizer.Observe(shipped.size(), applied.GetTook().AsDuration())
+	return s.agenda.confirm(shipped, claim, applied.GetRange())
 }
 
 // owned returns this spool's claim on exactly the given blocks, or nil.

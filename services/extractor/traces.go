@@ -30,7 +30,14 @@ func describeSegment(building trace.Span, h *segmentv1.Header) {
 	h.Traceparent = carrier["traceparent"]
 }
 
-func startShipSpan(ctx context.Context, e segment.Entry) (context.Context, trace.Span) {
-	ctx = propagation.TraceContext{}.Extract(ctx, propagation.MapCarrier{"traceparent": e.Header.GetTraceparent()})
-	return tracer.Start(ctx, "ship segment", trace.WithAttributes(attribute.Int64("weir.bytes", e.Size)))
+// startShipSpan goes on with the first segment's trace, and links to the others'.
+func startShipSpan(ctx context.Context, shipped shipment) (context.Context, trace.Span) {
+	traceOf := func(e segment.Entry) context.Context {
+		return propagation.TraceContext{}.Extract(ctx, propagation.MapCarrier{"traceparent": e.Header.GetTraceparent()})
+	}
+	var links []trace.Link
+	for _, e := range shipped[1:] {
+		links = append(links, trace.LinkFromContext(traceOf(e)))
+	}
+	return tracer.Start(traceOf(shipped[0]), "ship segment", trace.WithLinks(links...), trace.WithAttributes(attribute.Int64("weir.bytes", shipped.size())))
 }

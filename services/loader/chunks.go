@@ -25,6 +25,7 @@ type Chunks struct {
 	holdsLarge bool
 
 	table            int
+	message          pieceMessage
 	stored, unpacked []byte
 	err              error
 }
@@ -54,8 +55,8 @@ func (c *Chunks) read() (Chunk, error) {
 		return Chunk{}, io.EOF
 	}
 	c.left--
-	msg, err := c.receive()
-	if err != nil {
+	var msg loaderv1.ApplyRequest
+	if err := c.receive(&msg); err != nil {
 		return Chunk{}, err
 	}
 	info := msg.GetChunk()
@@ -91,11 +92,10 @@ func (c *Chunks) read() (Chunk, error) {
 func (c *Chunks) readPieces(size int) error {
 	c.stored = nil
 	for len(c.stored) < size {
-		msg, err := c.receive()
-		if err != nil {
+		if err := c.receive(&c.message); err != nil {
 			return err
 		}
-		piece := msg.GetPiece()
+		piece := c.message.piece()
 		switch {
 		case len(piece) == 0 || len(c.stored)+len(piece) > size:
 			return invalidf("the pieces of a chunk do not add up to its %d bytes", size)
@@ -110,12 +110,12 @@ func (c *Chunks) readPieces(size int) error {
 	return nil
 }
 
-func (c *Chunks) receive() (*loaderv1.ApplyRequest, error) {
-	msg, err := c.stream.Recv()
+func (c *Chunks) receive(msg any) error {
+	err := c.stream.RecvMsg(msg)
 	if errors.Is(err, io.EOF) {
-		return nil, invalidf("the segment ended before its last chunk")
+		return invalidf("the segment ended before its last chunk")
 	}
-	return msg, err
+	return err
 }
 
 func (c *Chunks) release() {

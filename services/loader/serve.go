@@ -26,6 +26,7 @@ const (
 	maxMessageSize = 16 << 20
 	// streamWindow is what an extractor may send ahead of the database.
 	streamWindow            = 4 << 20
+	readBuffer              = 256 << 10
 	maxStreamsPerConnection = 64
 	// shutdownGrace is how long segments in flight get to commit. One that is cut off is sent again.
 	shutdownGrace = 10 * time.Second
@@ -44,6 +45,8 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener, options ...gr
 		return status.Error(codes.Internal, "the loader failed: see its log")
 	})
 	server := grpc.NewServer(append([]grpc.ServerOption{
+		grpc.ForceServerCodecV2(newWireCodec()),
+		grpc.ReadBufferSize(readBuffer),
 		grpc.MaxRecvMsgSize(maxMessageSize),
 		grpc.MaxConcurrentStreams(maxStreamsPerConnection),
 		grpc.StaticStreamWindowSize(streamWindow),
