@@ -10,6 +10,9 @@ import (
 	segmentv1 "github.com/weir-data/weir/api/proto/weir/segment/v1"
 )
 
+// maxUnsynced keeps a large segment from reaching the disk in one burst, which would hold up everyone else's fsync.
+const maxUnsynced = 8 << 20
+
 var errWriterEnded = fmt.Errorf("segment writer: %w", ErrClosed)
 
 // Writer builds the open segment, for one goroutine. When the disk fails it,
@@ -19,6 +22,7 @@ type Writer struct {
 	draft    *draft // nil once sealed or aborted
 	sequence uint64
 	size     int64
+	unsynced int
 	chunks   []*segmentv1.Chunk
 }
 
@@ -122,7 +126,11 @@ func (w *Writer) Abort() {
 }
 
 func (w *Writer) write(b []byte) error {
-	if _, err := w.draft.Write(b); err != nil {
+	_, err := w.draft.Write(b)
+	if w.unsynced += len(b); err == nil && w.unsynced >= maxUnsynced {
+		w.unsynced, err = 0, w.draft.Sync()
+	}
+	if err != nil {
 		w.Abort()
 		return err
 	}

@@ -55,6 +55,12 @@ func (db *Database) excuseUnfinished(ctx context.Context, schemaName string, err
 
 // writeRows takes the tables as they come, which is in foreign-key order.
 func (db *Database) writeRows(ctx context.Context, tx pgx.Tx, s loader.Segment) error {
+	if !s.Step.Live {
+		// Pages left for the checkpoint would reach the disk all at once, and hold up every commit meanwhile.
+		if _, err := tx.Exec(ctx, `SET LOCAL backend_flush_after = '256kB'`); err != nil {
+			return err
+		}
+	}
 	if s.Layout.Cyclic() {
 		if _, err := tx.Exec(ctx, `SET CONSTRAINTS ALL DEFERRED`); err != nil {
 			return err
