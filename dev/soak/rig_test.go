@@ -134,17 +134,17 @@ func (r *rig) deleteSpool(w *writer) {
 	w.oldSpool = "" // Its owner is fenced for good, by design.
 }
 
-func (r *rig) holdsHead(dsn string) bool {
+func (r *rig) holdsHead() bool {
 	head := r.chain.Canonical(r.chain.Head())
 	hash, _ := scripted.Clock(head.Number, head.Fork)
-	rows, _ := harness.TryQuery(r.t.Context(), dsn, "SELECT 1 FROM _blocks_ WHERE hash = '"+hash+"'")
+	rows, _ := harness.TryQuery(r.t.Context(), r.dsn, "SELECT 1 FROM _blocks_ WHERE hash = '"+hash+"'")
 	return len(rows) > 0
 }
 
 // catchUp waits until the live extractor has loaded a block that is new, and has nothing left to ship.
 func (r *rig) catchUp() {
 	r.chain.Push(1)
-	r.live.Until("it has caught up", func() bool { return len(r.live.segments()) == 0 && r.holdsHead(r.dsn) && len(r.live.segments()) == 0 })
+	r.live.Until("it has caught up", func() bool { return len(r.live.segments()) == 0 && r.holdsHead() && len(r.live.segments()) == 0 })
 }
 
 // check compares the tables with those of a run that nothing disturbs.
@@ -162,7 +162,8 @@ func (r *rig) check() {
 	sink := []string{"sink", r.pkg, "-e", r.chain.Endpoint(), "--dsn", fresh, "--apply-constraints", "manual"}
 	harness.Run(r.t, append(sink, "-t", fmt.Sprint(r.filled))...)
 	undisturbed := harness.Start(r.t, append(sink, "-s", fmt.Sprint(r.history))...)
-	undisturbed.Until("it is at the head", func() bool { return r.holdsHead(fresh) })
+	// By the ledger, since ClickHouse shows one table's rows before the next one's.
+	undisturbed.Until("it is at the head", func() bool { return harness.DatasetIn(r.t, fresh).Ranges.Hull().Stop > r.chain.Head() })
 	undisturbed.Kill()
 	harness.RequireSame(r.t, harness.Dump(r.t, fresh, ""), harness.Dump(r.t, r.dsn, ""))
 	require.NoError(r.t, r.server.DropDatabase(fresh))
