@@ -64,7 +64,8 @@ func (c *endpoint) awaitHead(p *harness.Process, dsn string) {
 	hash, _ := scripted.Clock(head.Number, head.Fork)
 	p.Until("the head is loaded", func() bool {
 		rows, _ := harness.TryQuery(c.t.Context(), dsn, "SELECT 1 FROM _blocks_ WHERE hash = '"+hash+"'")
-		return len(rows) > 0
+		// ClickHouse shows one table's rows before the next one's, and the ledger's last.
+		return len(rows) > 0 && harness.DatasetIn(c.t, dsn).Ranges.Hull().Stop > head.Number
 	})
 }
 

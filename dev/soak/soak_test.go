@@ -4,6 +4,7 @@ import (
 	"flag"
 	"math/rand/v2"
 	"strconv"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -58,4 +59,17 @@ func soak(t *testing.T, r *rig) {
 	require.NoError(t, err)
 	t.Logf("%d faults and %d blocks left %d records in the ledger", *count, r.chain.Head()+1, records)
 	require.LessOrEqual(t, records, 8)
+}
+
+func TestAPassWhoseLoaderStallsStopsNoWriter(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, testdb.NewPostgres(t), 2*roundSize) // The second round is never run, so no pass starts by itself.
+	r.backfill.Succeeds()
+	wake := make(chan struct{})
+	defer close(wake)
+	var stalled atomic.Bool
+	r.backfill.toDatabase.trap.Store(&trap{marker: []byte("LOCK TABLE"), after: func() { stalled.Store(true); <-wake }})
+	pass := harness.Start(t, "constraints", "apply", "--loader", r.backfill.loader.Addr)
+	pass.Until("the database has answered a statement that locks out writers", stalled.Load)
+	r.catchUp()
 }

@@ -113,9 +113,8 @@ func (b builder) briefly(ctx context.Context, c constraint, statement string) er
 	wait, pause := firstLockWait, backoff.NewExponentialBackOff()
 	pause.InitialInterval, pause.Multiplier, pause.MaxInterval = firstLockWait, 2, 6*longestLockWait
 	_, err := backoff.Retry(ctx, func() (struct{}, error) {
-		err := pgx.BeginFunc(ctx, b.conn, func(tx pgx.Tx) error {
-			return execAll(ctx, tx, fmt.Sprintf("SET LOCAL lock_timeout = %d", wait.Milliseconds()), passTag(b.schema)+statement)
-		})
+		// One message is one transaction, which the server ends by itself. A loader that stalls keeps no lock.
+		_, err := b.conn.Exec(ctx, fmt.Sprintf("%sSET LOCAL lock_timeout = %d; %s", passTag(b.schema), wait.Milliseconds(), statement))
 		if refusal, ok := errors.AsType[*pgconn.PgError](err); !ok || refusal.Code != lockNotAvailable && refusal.Code != deadlockDetected {
 			return struct{}{}, backoff.Permanent(err)
 		}
