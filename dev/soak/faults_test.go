@@ -161,8 +161,7 @@ func (r *rig) restoreDatabase() {
 	r.keepBusy()
 	require.NoError(r.t, r.server.Restore(*r.snapshot))
 	require.NoError(r.t, r.snapshot.Remove())
-	r.keepBusy()
-	r.takeSnapshot()
+	r.snapshot = nil
 }
 
 func (r *rig) takeSnapshot() {

@@ -42,6 +42,10 @@ func soak(t *testing.T, r *rig) {
 		t.Logf("fault %d, at block %d: %s", n, r.chain.Head(), f.name)
 		r.keepBusy()
 		time.Sleep(time.Duration(r.random.IntN(40)) * time.Millisecond) // So that it strikes at any point of the work.
+		// Not straight after a restore, or every restore would go back to the same block.
+		if r.snapshot == nil && r.random.IntN(4) == 0 {
+			r.takeSnapshot()
+		}
 		f.strike(r)
 	}
 	r.backfill.Succeeds()
