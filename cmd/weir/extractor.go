@@ -27,8 +27,9 @@ func newExtractorCommand(a *app) *cobra.Command {
 safe: it loads what the dataset lacks of its range, and nothing twice.
 
 ` + packageHelp,
-		Example: "  weir extractor pool-state --chain base -e ENDPOINT --loader " + defaultListen,
-		Args:    packageArgs,
+		Example:           "  weir extractor pool-state --chain base -e ENDPOINT --loader " + defaultListen,
+		Args:              packageArgs,
+		ValidArgsFunction: completePackage,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			conn, err := remote.dial()
 			if err != nil {

@@ -9,11 +9,12 @@ import (
 func newInspectCommand(a *app) *cobra.Command {
 	var flags sourceFlags
 	cmd := &cobra.Command{
-		Use:     "inspect PACKAGE [MODULE]",
-		Short:   "Print a module's rows as JSON lines, with no database",
-		Long:    "Print the rows of final blocks as JSON lines, with no database.\n\n" + packageHelp,
-		Example: "  weir inspect pool-state --chain mainnet -e ENDPOINT -s 20000000 -t +1",
-		Args:    packageArgs,
+		Use:               "inspect PACKAGE [MODULE]",
+		Short:             "Print a module's rows as JSON lines, with no database",
+		Long:              "Print the rows of final blocks as JSON lines, with no database.\n\n" + packageHelp,
+		Example:           "  weir inspect pool-state --chain mainnet -e ENDPOINT -s 20000000 -t +1",
+		Args:              packageArgs,
+		ValidArgsFunction: completePackage,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			src, err := flags.open(cmd.Context(), a, args)
 			if err != nil {

@@ -56,6 +56,7 @@ repeated takes one value on each line of its variable.`,
 		newSinkCommand(a), newExtractorCommand(a), newLoaderCommand(a), newSetupCommand(a), newConstraintsCommand(a),
 		newInspectCommand(a), newStatusCommand(a), newVerifyCommand(a), newAuditCommand(a), newPoolCommand(), newPackageCommand(),
 	)
+	completeFlags(root)
 	return root
 }
 

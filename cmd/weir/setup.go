@@ -26,11 +26,12 @@ type setupFlags struct {
 func newSetupCommand(a *app) *cobra.Command {
 	var f setupFlags
 	cmd := &cobra.Command{
-		Use:     "setup PACKAGE [MODULE]",
-		Short:   "Create a module's tables, and exit",
-		Long:    "Create a module's tables and their ledger, and exit. A first run does the same.\n\n" + packageHelp,
-		Example: "  weir setup pool-state --chain base -s 1371680 --dsn postgres://weir@localhost/weir --schema base",
-		Args:    packageArgs,
+		Use:               "setup PACKAGE [MODULE]",
+		Short:             "Create a module's tables, and exit",
+		Long:              "Create a module's tables and their ledger, and exit. A first run does the same.\n\n" + packageHelp,
+		Example:           "  weir setup pool-state --chain base -s 1371680 --dsn postgres://weir@localhost/weir --schema base",
+		Args:              packageArgs,
+		ValidArgsFunction: completePackage,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			p, err := f.module.load(cmd.Context(), a, args)
 			if err != nil {

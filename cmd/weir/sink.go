@@ -14,7 +14,8 @@ it loads what the dataset lacks of its range, and nothing twice.
 ` + packageHelp,
 		Example: `  weir sink pool-state --chain mainnet -e ENDPOINT --dsn postgres://weir@localhost/weir
   weir sink transfers.spkg -e ENDPOINT -s 20000000 -t +1000 --dsn clickhouse://default@localhost:9000/transfers`,
-		Args: packageArgs,
+		Args:              packageArgs,
+		ValidArgsFunction: completePackage,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			conn, err := local.startLoader(cmd.Context(), a)
 			if err != nil {

@@ -26,6 +26,9 @@ const (
 
 var moduleNames = []string{DBOut: "db_out", DigestOut: "digest_out", KeysOut: "keys_out", EventsOut: "events_out"}
 
+// ModuleNames lists the modules.
+func ModuleNames() []string { return slices.Clone(moduleNames) }
+
 // ParseModule returns the module of that name.
 func ParseModule(name string) (Module, error) {
 	i := slices.Index(moduleNames, strings.ToLower(name))
