@@ -32,6 +32,10 @@ func startOf(block uint64) *segmentv1.Position {
 	return &segmentv1.Position{NextBlock: block, ReversibleFrom: block}
 }
 
+func follows(h *segmentv1.Header, p *segmentv1.Position) bool {
+	return h.GetFrom().GetNextBlock() == p.GetNextBlock() && h.GetFrom().GetLastHash() == p.GetLastHash()
+}
+
 func added(h *segmentv1.Header) span.Span {
 	return span.Span{Start: h.GetFrom().GetNextBlock(), Stop: h.GetTo().GetNextBlock()}
 }
@@ -120,7 +124,7 @@ func (rs records) obsolete(spooled []segment.Entry) int {
 // continuedBy reports whether a segment follows a record.
 func (rs records) continuedBy(h *segmentv1.Header) bool {
 	r := rs.at(h.GetFrom().GetNextBlock())
-	return r != nil && r.GetPosition().GetLastHash() == h.GetFrom().GetLastHash() && rs.hasRoomFor(h)
+	return r != nil && follows(h, r.GetPosition()) && rs.hasRoomFor(h)
 }
 
 // startedBy reports whether the first spooled segment can begin a range: at the
@@ -138,8 +142,7 @@ func (rs records) startedBy(spooled []segment.Entry) bool {
 		if at.GetReversibleFrom() >= start {
 			break
 		}
-		from := e.Header.GetFrom()
-		if from.GetNextBlock() != at.GetNextBlock() || from.GetLastHash() != at.GetLastHash() || e.Header.GetTo().GetNextBlock() < start {
+		if !follows(e.Header, at) || e.Header.GetTo().GetNextBlock() < start {
 			return false
 		}
 		at = e.Header.GetTo()

@@ -19,8 +19,7 @@ func (rs records) nextShipment(spooled []segment.Entry, size int64) shipment {
 	n := 1
 	for ; n < len(spooled); n++ {
 		last, next, longer := spooled[n-1].Header, spooled[n].Header, shipment(spooled[:n+1])
-		follows := next.GetFrom().GetNextBlock() == last.GetTo().GetNextBlock() && next.GetFrom().GetLastHash() == last.GetTo().GetLastHash()
-		if !follows || added(last).Empty() || added(next).Empty() || next.GetStopBlock() != last.GetStopBlock() ||
+		if !follows(next, last.GetTo()) || added(last).Empty() || added(next).Empty() || next.GetStopBlock() != last.GetStopBlock() ||
 			longer.size() > size || !rs.hasRoomFor(longer.header()) {
 			break
 		}
