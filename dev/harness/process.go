@@ -32,7 +32,11 @@ func Root() string {
 }
 
 // BuildBinary builds weir from the checkout. Test binaries share the result, so it is linked once.
+// TEST_WEIR_BINARY names another build, such as an earlier release, to see that a test fails on it.
 var BuildBinary = sync.OnceValues(func() (string, error) {
+	if other := os.Getenv("TEST_WEIR_BINARY"); other != "" {
+		return other, nil
+	}
 	path := filepath.Join(Root(), "bin", "test", "weir")
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return "", err

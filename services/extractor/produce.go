@@ -77,7 +77,7 @@ func (l *lane) recall(ctx context.Context) error {
 func (l *lane) stream(ctx context.Context, j job, plan *codec.Plan, s *sealer) error {
 	defer l.tally.producerWaitsOn(nothing)
 	defer s.abort()
-	req := Request{Start: j.from.GetNextBlock(), Cursor: j.from.GetCursor(), Stop: j.stop, FinalOnly: j.finalOnly}
+	req := Request{Start: j.from.GetNextBlock(), Cursor: j.from.GetCursor(), ReversibleFrom: j.from.GetReversibleFrom(), Stop: j.stop, FinalOnly: j.finalOnly}
 	enc := startEncoder(ctx, l.config.Source, req, l.config.Module, plan, l.config.Workers)
 	defer enc.close()
 

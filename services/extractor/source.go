@@ -18,6 +18,9 @@ type Request struct {
 	// Start is the first block wanted. Cursor, when set, resumes just below it.
 	Start  uint64
 	Cursor string
+	// ReversibleFrom is the lowest block below Start that a reorg could still
+	// remove, or Start if they are all final. It counts only with a Cursor.
+	ReversibleFrom uint64
 	// Stop is exclusive, and span.Open for a stream that follows the head.
 	Stop uint64
 	// FinalOnly asks for no block that a reorg could remove.

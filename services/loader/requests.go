@@ -1,16 +1,11 @@
 package loader
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math"
 	"strings"
-	"unicode"
-
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
 	segmentv1 "github.com/weir-data/weir/api/proto/weir/segment/v1"
@@ -18,24 +13,8 @@ import (
 	"github.com/weir-data/weir/services/loader/ledger"
 )
 
-const (
-	// maxSchemaName is where PostgreSQL would cut a name, and two datasets become one.
-	maxSchemaName = 63
-	// maxText bounds ids, hashes and cursors, which the ledger stores.
-	maxText = 4096
-)
-
-// schemaName is the schema that a request means. Every request passes through here.
-func (s *Server) schemaName(ctx context.Context, typed string) (string, error) {
-	name := cmp.Or(typed, s.db.DefaultSchema())
-	if len(name) > maxSchemaName || strings.ContainsFunc(name, unicode.IsControl) {
-		return "", invalidf("schema %.80q: use a name of at most %d bytes, with no control characters", name, maxSchemaName)
-	}
-	if !grantOf(ctx).allows(name) {
-		return "", status.Errorf(codes.PermissionDenied, "this token may not use schema %q: name one of its own with --schema", name)
-	}
-	return name, nil
-}
+// maxText bounds ids, hashes and cursors, which the ledger stores.
+const maxText = 4096
 
 func (s *Server) writerOf(ctx context.Context, w *loaderv1.Writer) (schema string, _ ledger.Writer, _ error) {
 	if w.GetOwner() == "" || w.GetDatasetId() == "" {

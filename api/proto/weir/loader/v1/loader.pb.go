@@ -135,7 +135,10 @@ type Module struct {
 	Package string `protobuf:"bytes,1,opt,name=package,proto3" json:"package,omitempty"`
 	Name    string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	Hash    string `protobuf:"bytes,3,opt,name=hash,proto3" json:"hash,omitempty"`
-	Chain   string `protobuf:"bytes,4,opt,name=chain,proto3" json:"chain,omitempty"`
+	// The chain that the user named, if any. A package's default network is no such name.
+	Chain string `protobuf:"bytes,4,opt,name=chain,proto3" json:"chain,omitempty"`
+	// The names of the chain that the endpoint serves, its own first. Empty if it gives none.
+	ServedChain []string `protobuf:"bytes,6,rep,name=served_chain,json=servedChain,proto3" json:"served_chain,omitempty"`
 	// What else it takes to run the module again, by flag name. Not compared.
 	Settings      map[string]string `protobuf:"bytes,5,rep,name=settings,proto3" json:"settings,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
@@ -198,6 +201,13 @@ func (x *Module) GetChain() string {
 		return x.Chain
 	}
 	return ""
+}
+
+func (x *Module) GetServedChain() []string {
+	if x != nil {
+		return x.ServedChain
+	}
+	return nil
 }
 
 func (x *Module) GetSettings() map[string]string {
@@ -1334,12 +1344,13 @@ const file_weir_loader_v1_loader_proto_rawDesc = "" +
 	"\x1bweir/loader/v1/loader.proto\x12\x0eweir.loader.v1\x1a google/protobuf/descriptor.proto\x1a\x1egoogle/protobuf/duration.proto\x1a weir/loader/v1/constraints.proto\x1a\x1dweir/segment/v1/segment.proto\"0\n" +
 	"\x04Span\x12\x14\n" +
 	"\x05start\x18\x01 \x01(\x04R\x05start\x12\x12\n" +
-	"\x04stop\x18\x02 \x01(\x04R\x04stop\"\xdf\x01\n" +
+	"\x04stop\x18\x02 \x01(\x04R\x04stop\"\x82\x02\n" +
 	"\x06Module\x12\x18\n" +
 	"\apackage\x18\x01 \x01(\tR\apackage\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
 	"\x04hash\x18\x03 \x01(\tR\x04hash\x12\x14\n" +
-	"\x05chain\x18\x04 \x01(\tR\x05chain\x12@\n" +
+	"\x05chain\x18\x04 \x01(\tR\x05chain\x12!\n" +
+	"\fserved_chain\x18\x06 \x03(\tR\vservedChain\x12@\n" +
 	"\bsettings\x18\x05 \x03(\v2$.weir.loader.v1.Module.SettingsEntryR\bsettings\x1a;\n" +
 	"\rSettingsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
