@@ -8,6 +8,8 @@ import (
 	"github.com/spf13/pflag"
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
+	"github.com/weir-data/weir/kinds/pools"
+	"github.com/weir-data/weir/pkg/notebook"
 	"github.com/weir-data/weir/pkg/poolstate"
 	"github.com/weir-data/weir/pkg/span"
 	"github.com/weir-data/weir/services/extractor"
@@ -46,7 +48,9 @@ func (f *checkFlags) register(flags *pflag.FlagSet) {
 		group.AddFlagSet(f.run.source.streamGroup)
 		group.AddFlag(all.Lookup("blocks"))
 		group.StringVar(&f.ref, "package", "", "the `package` that filled the dataset, if it has moved or its URL has a key")
-		for _, name := range []string{"pools", "network", "params", "proto-file-override"} {
+		group.AddFlag(all.Lookup("pools"))
+		group.AddFlag(all.Lookup("new-pools-only"))
+		for _, name := range []string{"network", "params", "proto-file-override"} {
 			borrow(group, name, all.Lookup(name).Usage+" (default: the dataset's)")
 		}
 	})
@@ -124,15 +128,37 @@ func (f *checkFlags) comparisonSource(ctx context.Context, a *app, d *openDatase
 }
 
 func (f *checkFlags) recallPools(ctx context.Context, a *app, d *openDataset, src *source) error {
-	if src.Recall == nil {
+	if src.known == nil {
 		return nil
 	}
+	return f.withNotes(ctx, a, d, func(book *notebook.Book) error { return src.known.Learn(ctx, book) })
+}
+
+// outdated is a verify.Checker's Outdated.
+func (f *checkFlags) outdated(a *app, d *openDataset) func(context.Context) ([]verify.Finding, error) {
+	return func(ctx context.Context) (findings []verify.Finding, err error) {
+		err = f.withNotes(ctx, a, d, func(book *notebook.Book) error {
+			outdated, err := pools.FindOutdated(ctx, book)
+			for _, o := range outdated {
+				findings = append(findings, verify.Finding{Blocks: o.Blocks, Problem: o.String()})
+			}
+			return err
+		})
+		return findings, err
+	}
+}
+
+func (f *checkFlags) withNotes(ctx context.Context, a *app, d *openDataset, use func(*notebook.Book) error) error {
 	conn, err := f.dataset.database.startLoader(ctx, a)
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
-	return src.Recall(ctx, loaderv1.NewLoaderServiceClient(conn), d.schema, d.Held())
+	book, err := notebook.Read(ctx, loaderv1.NewLoaderServiceClient(conn), d.schema)
+	if err != nil {
+		return plainly(err)
+	}
+	return use(book)
 }
 
 // mapper is a Receiver that hands on a module's output.

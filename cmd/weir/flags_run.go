@@ -92,7 +92,15 @@ func (f *runFlags) config(a *app, src *source, conn *loaderConn) (extractor.Conf
 	if err != nil {
 		return extractor.Config{}, err
 	}
+	// Files cost nothing to read again, but a provider's blocks are paid for, and other shards have their own.
+	reloadable := src.available
+	if src.known == nil || f.shard.count > 0 {
+		reloadable = reloadable.Within(part)
+	}
 	return extractor.Config{
+		Prepare:        src.prepare,
+		Reloadable:     reloadable,
+		Noted:          src.known != nil,
 		Source:         src.Source,
 		Module:         src.Module,
 		Loader:         loaderv1.NewLoaderServiceClient(conn),

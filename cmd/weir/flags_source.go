@@ -8,7 +8,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/weir-data/weir/pkg/poolstate"
+	"github.com/weir-data/weir/kinds/pools"
+	"github.com/weir-data/weir/pkg/notebook"
 	"github.com/weir-data/weir/pkg/span"
 	"github.com/weir-data/weir/services/extractor"
 	"github.com/weir-data/weir/services/extractor/blockfiles"
@@ -21,6 +22,7 @@ type sourceFlags struct {
 	stream      streamFlags
 	streamGroup *pflag.FlagSet
 	files       []string
+	list        pools.List
 	workers     int
 }
 
@@ -29,6 +31,8 @@ func (f *sourceFlags) register(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&f.files, "blocks", nil, "for pool-state, read Firehose blocks from this file or folder (`path`) in place of an endpoint; repeatable")
 	f.blocks.register(flags)
 	f.module.register(flags)
+	flags.BoolVar(&f.list.Replace, "replace-pools", false, "for pool-state, forget the pools of the dataset's earlier lists that --pools does not have")
+	flags.BoolVar(&f.list.NewOnly, "new-pools-only", false, "with --blocks, do without the pools that were created in blocks which Weir has not seen")
 	flags.IntVar(&f.workers, "decode-workers", 0, "blocks encoded at once; 0 is one for each core but one, up to 8")
 }
 
@@ -46,6 +50,9 @@ type source struct {
 	// asked is -s and -t, and available the blocks that the source can give.
 	asked     span.Span
 	available span.Set
+	// prepare is set for pool state, and known for that from files.
+	prepare func(context.Context, *notebook.Book) (span.Set, error)
+	known   *pools.Known
 }
 
 func (f *sourceFlags) open(ctx context.Context, a *app, args []string) (*source, error) {
@@ -56,13 +63,24 @@ func (f *sourceFlags) open(ctx context.Context, a *app, args []string) (*source,
 	if err != nil {
 		return nil, err
 	}
+	f.list.Pools = p.list
 	// A typed -e wins over WEIR_BLOCKS, and a typed --blocks over WEIR_ENDPOINT.
 	filesTyped := f.module.flags.Changed("blocks")
 	switch {
 	case filesTyped || len(f.files) > 0 && f.stream.Endpoint == "":
 		return f.openFiles(ctx, a, p)
 	case f.stream.Endpoint != "":
-		return f.openEndpoint(ctx, a, p)
+		src, err := f.openEndpoint(ctx, a, p)
+		if err != nil {
+			return nil, err
+		}
+		if p.chain == nil {
+			return src, refuseTyped(f.module.flags, "on a package other than pool-state", "replace-pools", "new-pools-only")
+		}
+		src.prepare = func(ctx context.Context, book *notebook.Book) (span.Set, error) {
+			return pools.PrepareEndpoint(ctx, book, p.chain, f.list)
+		}
+		return src, refuseTyped(f.module.flags, "with an endpoint, which knows every pool", "new-pools-only")
 	}
 	return nil, errors.New("name a source: -e ENDPOINT, or for pool-state --blocks PATH")
 }
@@ -78,7 +96,6 @@ func (f *sourceFlags) openFiles(ctx context.Context, a *app, p *program) (*sourc
 	if err != nil {
 		return nil, err
 	}
-	p.Map, p.Recall = p.compute(files.Known), files.Recall
 	held := files.Spans()
 	asked, err := f.blocks.resolve(held[0].Start, func(uint64) (uint64, error) {
 		return 0, errors.New("-s cannot be relative to the head with --blocks: give a block number")
@@ -92,18 +109,7 @@ func (f *sourceFlags) openFiles(ctx context.Context, a *app, p *program) (*sourc
 	if lacking := span.Union(asked).Minus(held); f.blocks.stop.set && !asked.IsOpen() && len(lacking) > 0 {
 		a.log.WarnContext(ctx, "the files lack some of the blocks asked for", "blocks", lacking.Len(), "first", lacking[0].String())
 	}
-	if len(p.chain.Pools) == 0 && held[0].Start > firstDeployment(p.chain) {
-		a.log.WarnContext(ctx, "the files begin after Uniswap did, so a pool counts only if they or the dataset's blocks show its creation: list the others with --pools (docs/pool-state.md)")
-	}
-	return &source{Source: files, program: p, asked: asked, available: held}, nil
-}
-
-func firstDeployment(chain *poolstate.Chain) uint64 {
-	first := uint64(span.Open)
-	for _, contract := range []poolstate.Contract{chain.V2Factory, chain.V3Factory, chain.PoolManager} {
-		if contract.Address != (poolstate.Address{}) {
-			first = min(first, contract.StartBlock)
-		}
-	}
-	return first
+	known := &pools.Known{Chain: p.chain, List: f.list, ReadList: readPools, Files: held, Created: files.Created, Stop: held.Within(asked).Hull().Stop}
+	p.Map = p.compute(known.At)
+	return &source{Source: files, program: p, asked: asked, available: held, prepare: known.Prepare, known: known}, nil
 }

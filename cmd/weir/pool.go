@@ -95,8 +95,11 @@ func readPool(ctx context.Context, d *openDataset, id poolstate.PoolID, typed bl
 	if errors.Is(err, reader.ErrNoPool) {
 		return report, fmt.Errorf("the dataset has no row of pool %s up to block %d: its `pools` view lists those that it has seen", id, block)
 	}
-	if err != nil || !report.Complete || report.SqrtPriceX96 == nil {
-		return report, err
+	if err != nil {
+		return report, fmt.Errorf("%w; if the views were dropped, `weir setup` makes them again", err)
+	}
+	if !report.Complete || report.SqrtPriceX96 == nil {
+		return report, nil
 	}
 	c, err := d.rows.PoolCurve(ctx, id, block)
 	if err != nil {

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"encoding/hex"
+	"slices"
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
 	"github.com/weir-data/weir/pkg/poolstate"
@@ -20,6 +21,7 @@ type program struct {
 	// These are for pool state alone.
 	chain      *poolstate.Chain
 	poolModule poolstate.Module
+	list       []poolstate.Pool
 }
 
 // poolState takes the built-in package, unless pkg is one that `weir package build` made.
@@ -31,11 +33,16 @@ func (f *moduleFlags) poolState(pkg *spkg.Package, name string) (*program, error
 	if err != nil {
 		return nil, err
 	}
-	chain, err := loadChain(cmp.Or(f.chain, "mainnet"), f.pools)
+	chain, err := loadChain(cmp.Or(f.chain, "mainnet"), "")
 	if err != nil {
 		return nil, err
 	}
 	p := &program{chain: chain, poolModule: module}
+	if f.pools != "" {
+		if p.list, err = readPools(f.pools); err != nil {
+			return nil, err
+		}
+	}
 	p.Module = extractor.Module{
 		Identity:   &loaderv1.Module{Name: module.String(), Hash: chain.ModuleHash(module), Chain: chain.Name},
 		Output:     module.Descriptor(),
@@ -43,12 +50,14 @@ func (f *moduleFlags) poolState(pkg *spkg.Package, name string) (*program, error
 		EveryBlock: true,
 	}
 	p.provided = func() (*spkg.Output, error) {
+		listed := *chain
+		listed.Pools = slices.Concat(chain.Pools, p.list)
 		if pkg == nil {
-			if pkg, err = substreams.Build(chain, substreams.Options{}); err != nil {
+			if pkg, err = substreams.Build(&listed, substreams.Options{}); err != nil {
 				return nil, err
 			}
 		}
-		return substreams.Output(pkg, chain, module)
+		return substreams.Output(pkg, &listed, module)
 	}
 	return p, nil
 }

@@ -79,6 +79,7 @@ func (f *checkFlags) reload(ctx context.Context, a *app, d *openDataset, damaged
 	}
 
 	config.Blocks, config.Repair, config.FinalOnly, config.ResumeTail, config.Lowest, config.Constraints = damaged, true, true, false, nil, nil
+	config.Reloadable = damaged
 	err = runExtractor(ctx, a, config)
 	if err == nil || status.Code(err) == codes.FailedPrecondition {
 		err = errors.Join(err, os.RemoveAll(config.Spool.Dir))

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -51,10 +52,15 @@ func newStatusCommand(a *app) *cobra.Command {
 
 func describeModule(m *loaderv1.Module) string {
 	text := m.GetPackage() + " " + m.GetName()
-	if m.GetChain() != "" {
-		text += " on " + m.GetChain()
+	if chain := chainOf(m); chain != "" {
+		text += " on " + chain
 	}
 	return text
+}
+
+// chainOf is the chain's name as the user gave it, or else as the endpoint did.
+func chainOf(m *loaderv1.Module) string {
+	return cmp.Or(append([]string{m.GetChain()}, m.GetServedChain()...)...)
 }
 
 func printStatus(out io.Writer, datasets []*loaderv1.Dataset) error {
@@ -134,7 +140,7 @@ func printStatusJSON(out io.Writer, datasets []*loaderv1.Dataset) error {
 	for i, d := range datasets {
 		m := d.GetModule()
 		statuses[i] = datasetStatus{
-			Schema: d.GetSchema(), Package: m.GetPackage(), Module: m.GetName(), ModuleHash: m.GetHash(), Chain: m.GetChain(),
+			Schema: d.GetSchema(), Package: m.GetPackage(), Module: m.GetName(), ModuleHash: m.GetHash(), Chain: chainOf(m),
 			LowestBlock: d.LowestBlock,
 			Ranges:      append(span.Set{}, span.SetFromProto(d.GetHeld())...),
 			Gaps:        append(span.Set{}, span.SetFromProto(d.GetGaps())...),

@@ -75,7 +75,7 @@ func (f *verifyFlags) verify(ctx context.Context, a *app, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	checker := verify.Checker{Conn: d.rows, Report: printFinding(out)}
+	checker := verify.Checker{Conn: d.rows, Report: printFinding(out), Outdated: f.outdated(a, d)}
 	switch {
 	case !f.hasSource():
 		err = refuseTyped(f.flags, "without a source", "chain")

@@ -55,7 +55,7 @@ func TestBytesAreAsSpecified(t *testing.T) {
 	// 0xe3069283 is CRC-32C's published check value, that of "123456789".
 	footer, err := hex.DecodeString("0a030a0178" + "120f" + "0802" + "1003" + "1810" + "2009" + "2809" + "35839206e3")
 	require.NoError(t, err)
-	want := slices.Concat(withCRC([]byte("WEIRSEGM\x01\x00\x00\x00")), []byte("123456789"), withCRC(append(footer, 22, 0, 0, 0)))
+	want := slices.Concat(withCRC([]byte("WEIRSEGM\x02\x00\x00\x00")), []byte("123456789"), withCRC(append(footer, 22, 0, 0, 0)))
 	assert.Equal(t, want, readBytes(t, filepath.Join(s.dir, "0000000000000001.weirseg")))
 }
 
@@ -112,7 +112,7 @@ func TestNewerFormatIsRefusedAndNothingDeleted(t *testing.T) {
 		for name, content := range map[string][]byte{
 			"0000000000000001.weirseg":     []byte("torn"),
 			"0000000000000002.weirseg.tmp": nil,
-			name:                           append(withCRC([]byte(magic+"\x02\x00\x00\x00")), "another layout"...),
+			name:                           append(withCRC([]byte(magic+"\x03\x00\x00\x00")), "another layout"...),
 		} {
 			require.NoError(t, os.WriteFile(filepath.Join(dir, name), content, 0o600))
 		}

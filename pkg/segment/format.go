@@ -22,7 +22,7 @@ var (
 const (
 	segmentMagic  = "WEIRSEGM"
 	sideFileMagic = "WEIRSIDE"
-	formatVersion = 1
+	formatVersion = 2
 
 	magicSize     = 8
 	checksumSize  = 4
@@ -68,7 +68,7 @@ func checkPreamble(file []byte, magic string) error {
 	case version > formatVersion:
 		return fmt.Errorf("%w: format version %d, and this one reads %d; upgrade Weir, or use another spool directory",
 			ErrNewerFormat, version, formatVersion)
-	case version < formatVersion:
+	case version == 0:
 		return damaged("format version %d does not exist", version)
 	}
 	return nil

@@ -42,6 +42,11 @@ func (s *Spool) ReadFile(name string) ([]byte, error) {
 	return readSideFile(path)
 }
 
+// ReadSideFile is ReadFile for a spool that is not open.
+func ReadSideFile(dir, name string) ([]byte, error) {
+	return readSideFile(filepath.Join(dir, name+sideFileSuffix))
+}
+
 func (s *Spool) sideFilePath(name string) (string, error) {
 	if name != filepath.Base(name) {
 		return "", fmt.Errorf("%q is not a plain file name", name)

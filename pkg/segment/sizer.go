@@ -54,3 +54,13 @@ func (s *Sizer) Observe(bytes int64, took time.Duration) {
 	next := int64(math.Sqrt(float64(s.target) * float64(ideal)))
 	s.target = min(max(next, minTarget), s.maxSize)
 }
+
+// Failed records that a write of so many bytes did not succeed, perhaps for taking too long.
+func (s *Sizer) Failed(bytes int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// One that was far from the target says nothing about it.
+	if bytes >= s.target/4 {
+		s.target = min(max(s.target/2, minTarget), s.maxSize)
+	}
+}

@@ -118,3 +118,9 @@ func (set Set) Len() uint64 {
 	}
 	return n
 }
+
+// Plus returns the blocks that are in set or in any of more.
+func (set Set) Plus(more ...Span) Set { return Union(slices.Concat(set, more)...) }
+
+// Intersect returns the blocks that set and other share.
+func (set Set) Intersect(other Set) Set { return set.Minus(set.Minus(other)) }

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"time"
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
 	"github.com/weir-data/weir/pkg/segment"
@@ -29,7 +30,10 @@ type agenda struct {
 	wanted span.Set
 	// abandoned is the owners of the repairs that were unfinished before this run.
 	abandoned []string
-	started   bool
+	// started is of this round.
+	started, everStarted bool
+	// reloading holds the producer back until the blocks to load again have been given up.
+	reloading bool
 	changed   chan struct{}
 	cancelJob context.CancelCauseFunc
 }
@@ -37,9 +41,14 @@ type agenda struct {
 func newAgenda(c Config, spool *segment.Spool, m *memory) *agenda {
 	return &agenda{
 		spool: spool, log: c.Log, finalOnly: c.FinalOnly, resumeTail: c.ResumeTail,
-		memory: m, asked: c.Blocks, wanted: c.Blocks,
+		memory:  m,
 		changed: make(chan struct{}, 1), cancelJob: func(error) {},
 	}
+}
+
+// begin starts a round, while neither loop runs.
+func (a *agenda) begin(blocks span.Set, reloading bool) {
+	a.asked, a.wanted, a.started, a.reloading = blocks, blocks, false, reloading
 }
 
 func (a *agenda) records() records { return a.memory.ledger.GetRanges() }
@@ -70,13 +79,13 @@ func (a *agenda) takeJob(ctx context.Context) (job, context.Context, error) {
 
 // start lets the producer go, if anything is known of the ledger.
 func (a *agenda) start() {
-	if a.started || a.memory.ledger == nil {
+	if a.started || a.reloading || a.memory.ledger == nil {
 		return
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.refreshWanted()
-	a.started = true
+	a.started, a.everStarted = true, true
 	a.wake()
 }
 
@@ -90,7 +99,7 @@ func (a *agenda) wake() {
 // learn takes the ledger as the loader has just described it.
 func (a *agenda) learn(dataset *loaderv1.Dataset) error {
 	return a.revise(func(spooled []segment.Entry) (int, error) {
-		if err := a.memory.bind(dataset, a.started || len(spooled) > 0); err != nil {
+		if err := a.memory.bind(dataset, a.everStarted || len(spooled) > 0); err != nil {
 			return 0, err
 		}
 		a.memory.ledger = dataset
@@ -149,7 +158,7 @@ func (a *agenda) refreshWanted() {
 	var repairing []span.Span
 	for _, r := range a.records() {
 		switch {
-		case r.GetRepair() && !a.started:
+		case r.GetRepair() && !a.everStarted:
 			a.abandoned = append(a.abandoned, r.GetOwner())
 		case r.GetRepair() && r.GetOwner() != a.memory.Owner && !slices.Contains(a.abandoned, r.GetOwner()):
 			repairing = append(repairing, pending(r))
@@ -170,11 +179,16 @@ func (a *agenda) database() loaderv1.Database {
 	return a.memory.Database
 }
 
-// held returns what the database holds, as far as is known.
-func (a *agenda) held() span.Set {
+// lastTime is the time of the highest block that the database holds, as far as is known, or zero.
+func (a *agenda) lastTime() (last time.Time) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return a.records().held()
+	for _, r := range a.records() {
+		if r.GetLastBlockTime() != 0 {
+			last = time.UnixMilli(r.GetLastBlockTime())
+		}
+	}
+	return last
 }
 
 // missing returns what has yet to be streamed and sealed.

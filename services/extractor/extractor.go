@@ -16,12 +16,18 @@ import (
 	"log/slog"
 	"time"
 
-	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
 	segmentv1 "github.com/weir-data/weir/api/proto/weir/segment/v1"
+	"github.com/weir-data/weir/pkg/notebook"
 	"github.com/weir-data/weir/pkg/span"
 )
+
+// Rules is the version of the rules by which this release makes rows. The ledger records it for each
+// block. It goes up with any change that gives other rows, or other tables, for the same block.
+const Rules = 2
 
 // ErrInterrupted ends a run that was stopped before it had loaded its blocks.
 var ErrInterrupted = errors.New("interrupted: run the same command again to load the rest")
@@ -45,6 +51,12 @@ type Config struct {
 	// Repair first deletes what the dataset holds of Blocks.
 	Repair         bool
 	AllowAdditions bool
+	// Prepare, if set, reads and adds to the dataset's notes, before the first block and again after
+	// the last. It returns the held blocks that are outdated. Those in Reloadable are loaded again.
+	Prepare    func(context.Context, *notebook.Book) (outdated span.Set, err error)
+	Reloadable span.Set
+	// Noted says that the rows depend on the notes that Prepare was given.
+	Noted bool
 	// Constraints is the changes to the dataset's policy, and may be empty. If it
 	// is nil, the loader does not compare the policy with the catalog either.
 	Constraints *loaderv1.ConstraintPolicy
@@ -74,7 +86,8 @@ type SpoolConfig struct {
 
 // Extractor loads one module's blocks into one dataset.
 type Extractor struct {
-	lanes []*lane
+	config Config
+	lanes  []*lane
 }
 
 // New locks and recovers the spool. The caller must Close the extractor.
@@ -87,7 +100,7 @@ func New(c Config) (*Extractor, error) {
 	if err != nil {
 		return nil, err
 	}
-	var e Extractor
+	e := Extractor{config: c}
 	for _, config := range configs {
 		l, err := openLane(config, derived)
 		if err != nil {
@@ -95,6 +108,7 @@ func New(c Config) (*Extractor, error) {
 		}
 		e.lanes = append(e.lanes, l)
 	}
+	e.introduceLanes()
 	return &e, nil
 }
 
@@ -110,11 +124,14 @@ func (e *Extractor) Close() (err error) {
 // it seals what has arrived, and returns ErrInterrupted unless it was following
 // the head, which has no other way to end.
 func (e *Extractor) Run(ctx context.Context) error {
-	lanes, ctx := errgroup.WithContext(ctx)
-	for _, l := range e.lanes {
-		lanes.Go(func() error { return l.run(ctx) })
+	err := e.rounds(ctx)
+	switch {
+	case ctx.Err() == nil || !errors.Is(err, context.Canceled) && status.Code(err) != codes.Canceled:
+		return err
+	case e.config.followsHead():
+		return nil
 	}
-	return lanes.Wait()
+	return ErrInterrupted
 }
 
 // Progress may be called at any time, from any goroutine.

@@ -1,6 +1,7 @@
 package extractor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,8 @@ import (
 	"regexp"
 	"slices"
 
+	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
+	segmentv1 "github.com/weir-data/weir/api/proto/weir/segment/v1"
 	"github.com/weir-data/weir/pkg/schema"
 	"github.com/weir-data/weir/pkg/segment"
 )
@@ -24,6 +27,12 @@ type lane struct {
 	sizer  *segment.Sizer
 	agenda *agenda
 	tally  tally
+	// siblings is the owners of all the lanes that have used the spool.
+	siblings []string
+	// origin is that of the rows which this round makes.
+	origin *segmentv1.Origin
+	// opened is set once the loader has heard what only the start of a run tells it.
+	opened bool
 }
 
 var laneFolder = regexp.MustCompile(`^lane-\d+-of-\d+$`)
@@ -49,8 +58,8 @@ func (c Config) split() ([]Config, error) {
 	return configs, checkNoOtherLanes(c.Spool.Dir, configs)
 }
 
-// checkNoOtherLanes refuses to pay again for blocks that were sealed under another number of lanes.
-func checkNoOtherLanes(root string, configs []Config) error {
+// spoolsUnder returns the folders that runs with any number of lanes have used.
+func spoolsUnder(root string) []string {
 	dirs := []string{root}
 	children, _ := os.ReadDir(root) // Opening the spool says what is wrong with it.
 	for _, child := range children {
@@ -58,12 +67,44 @@ func checkNoOtherLanes(root string, configs []Config) error {
 			dirs = append(dirs, filepath.Join(root, child.Name()))
 		}
 	}
-	for _, dir := range dirs {
+	return dirs
+}
+
+// checkNoOtherLanes refuses to pay again for blocks that were sealed under another number of lanes.
+func checkNoOtherLanes(root string, configs []Config) error {
+	for _, dir := range spoolsUnder(root) {
 		if !slices.ContainsFunc(configs, func(c Config) bool { return c.Spool.Dir == dir }) && segment.HasSegments(dir) {
 			return fmt.Errorf("spool %s holds blocks of a run with another --lanes: run that one until they are loaded, or delete the spool", dir)
 		}
 	}
 	return nil
+}
+
+// introduceLanes tells the lanes of each other, and of those that used the spool under another number of lanes.
+func (e *Extractor) introduceLanes() {
+	var dataset string
+	var owners []string
+	for _, dir := range spoolsUnder(e.config.Spool.Dir) {
+		id := identityOf(dir)
+		dataset, owners = cmp.Or(dataset, id.DatasetID), append(owners, id.Owner)
+	}
+	for _, l := range e.lanes {
+		owners = append(owners, l.agenda.memory.Owner)
+	}
+	for _, l := range e.lanes {
+		l.agenda.memory.former, l.siblings = dataset, owners
+	}
+}
+
+func (l *lane) holdsUnnoted() bool {
+	return slices.ContainsFunc(l.spool.Entries(), func(e segment.Entry) bool { return e.Header.GetOrigin().GetRevision() == "" })
+}
+
+// openRequest asks for the dataset, and not yet to write.
+func (l *lane) openRequest(allowAdditions bool) *loaderv1.OpenRequest {
+	req, m := l.config.Module.OpenRequest(l.config.Schema), l.agenda.memory
+	req.DatasetId, req.AllowAdditions = cmp.Or(m.DatasetID, m.former), allowAdditions
+	return req
 }
 
 func openLane(c Config, derived *schema.Schema) (*lane, error) {
@@ -89,7 +130,9 @@ func openLane(c Config, derived *schema.Schema) (*lane, error) {
 	}, nil
 }
 
-func (l *lane) run(ctx context.Context) error {
+func (l *lane) run(ctx context.Context, r round) error {
+	l.origin = &segmentv1.Origin{Rules: Rules, Revision: r.revision}
+	l.agenda.begin(l.config.Blocks.Within(r.within).Plus(r.reload...).Plus(r.unfinished...), len(r.reload) > 0)
 	producing, stopProducing := context.WithCancel(ctx)
 	defer stopProducing()
 	// After the producer fails, the blocks before the failure are still shipped.
@@ -100,16 +143,13 @@ func (l *lane) run(ctx context.Context) error {
 		produced <- l.produce(producing)
 	}()
 
-	shipErr := (&shipper{lane: l, more: more}).run(ctx)
+	shipErr := (&shipper{lane: l, more: more, reload: r.reload}).run(ctx)
 	stopProducing()
 	if err := <-produced; err != nil {
 		return err
 	}
-	switch {
-	case shipErr == nil || ctx.Err() == nil:
-		return shipErr
-	case l.config.followsHead():
-		return nil
+	if shipErr != nil && ctx.Err() != nil {
+		return ctx.Err()
 	}
-	return ErrInterrupted
+	return shipErr
 }

@@ -34,6 +34,8 @@ type memory struct {
 	spool *segment.Spool
 	dir   string
 	identity
+	// former is the dataset of the spool's other lanes, which counts while this one has none.
+	former string
 	// ledger is the dataset as last seen, which lets a run start without its loader. It may be nil.
 	ledger *loaderv1.Dataset
 }
@@ -62,7 +64,7 @@ func recall(spool *segment.Spool, c Config, layout schema.Layout) (*memory, erro
 			return nil, fmt.Errorf("spool %s holds %d segments of another module or version (hash %s): "+
 				"run that one until they are loaded, use another --spool-dir, or delete the spool", m.dir, n, m.ModuleHash)
 		}
-		m.identity = identity{Owner: m.Owner, ModuleHash: hash, Layout: fingerprint}
+		m.identity = identity{Owner: m.Owner, DatasetID: m.DatasetID, ModuleHash: hash, Layout: fingerprint}
 		return m, nil
 	}
 
@@ -71,6 +73,14 @@ func recall(spool *segment.Spool, c Config, layout schema.Layout) (*memory, erro
 		m.ledger = &ledger
 	}
 	return m, nil
+}
+
+// identityOf returns what a spool that is not open says of itself, if anything.
+func identityOf(dir string) (id identity) {
+	if stored, err := segment.ReadSideFile(dir, identityFile); err == nil {
+		_ = json.Unmarshal(stored, &id) // It then says nothing.
+	}
+	return id
 }
 
 func isLost(err error) bool {
@@ -82,7 +92,7 @@ func (m *memory) bind(dataset *loaderv1.Dataset, inUse bool) error {
 	if dataset.GetLayout() != m.Layout {
 		return errors.New("the loader makes other tables of this module than this extractor does: run the same release of Weir for both")
 	}
-	if dataset.GetId() == m.DatasetID {
+	if dataset.GetId() == m.DatasetID && dataset.GetDatabase() == m.Database {
 		return nil
 	}
 	if inUse {

@@ -34,7 +34,7 @@ func (e *Extractor) Measure(labels ...attribute.KeyValue) (metric.Registration, 
 	const prefix = "weir.extractor."
 	meter, began := otel.Meter(instrumentation), time.Now()
 	lag, lagErr := meter.Float64ObservableGauge(prefix+"head_lag", metric.WithUnit("s"),
-		metric.WithDescription("The age of the last block loaded, or of the run before its first. Only for a run that follows the head."))
+		metric.WithDescription("The age of the last block that the database holds, or of the run if it holds none. Only for a run that follows the head."))
 	waits, waitsErr := meter.Float64ObservableCounter(prefix+"wait", metric.WithUnit("s"), metric.WithDescription("Time spent waiting, by what for."))
 	if err := errors.Join(lagErr, waitsErr); err != nil {
 		return nil, err
@@ -66,7 +66,7 @@ func (e *Extractor) Measure(labels ...attribute.KeyValue) (metric.Registration, 
 		if p.LoadedTime.IsZero() {
 			p.LoadedTime = began
 		}
-		if e.lanes[0].config.followsHead() {
+		if e.config.followsHead() {
 			o.ObserveFloat64(lag, time.Since(p.LoadedTime).Seconds(), labelled)
 		}
 		return nil

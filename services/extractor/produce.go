@@ -34,11 +34,6 @@ func (l *lane) produce(ctx context.Context) error {
 			if plan, err = codec.Compile(l.schema, formats[l.agenda.database()]); err != nil {
 				return err
 			}
-			if err := l.recall(ctx); ctx.Err() != nil {
-				return nil //nolint:nilerr // As above.
-			} else if err != nil {
-				return err
-			}
 		}
 
 		l.log.Info("streaming", "blocks", next.blocks().String(), "from_cursor", next.from.GetCursor() != "")
@@ -63,14 +58,6 @@ func (l *lane) produce(ctx context.Context) error {
 			return err
 		}
 	}
-}
-
-func (l *lane) recall(ctx context.Context) error {
-	c := l.config
-	if c.Module.Recall == nil {
-		return nil
-	}
-	return l.retry(ctx, newDelay(), func() error { return c.Module.Recall(ctx, c.Loader, c.Schema, l.agenda.held()) })
 }
 
 // stream runs one job. It returns nil if the job is done, or if ctx ended it.

@@ -23,7 +23,7 @@ type Progress struct {
 	// Retries counts the calls to the loader that failed.
 	Retries uint64
 
-	// LoadedTime is the time of the last block that the database confirmed, or zero.
+	// LoadedTime is the time of the last block that the database holds, whichever run loaded it, or zero.
 	LoadedTime time.Time
 
 	SpoolBytes, SpoolBudget int64
@@ -70,11 +70,13 @@ func (p Progress) plus(o Progress) Progress {
 }
 
 func (l *lane) progress() Progress {
+	loaded := l.agenda.lastTime()
 	l.tally.mu.Lock()
 	defer l.tally.mu.Unlock()
 	l.tally.lap(&l.tally.producer)
 	l.tally.lap(&l.tally.shipper)
 	p := l.tally.progress
+	p.LoadedTime = loaded
 	p.SpoolBytes, p.SpoolBudget = l.spool.Size(), l.spool.MaxSize()
 	return p
 }
@@ -140,9 +142,6 @@ func (t *tally) loaded(shipped shipment, rows uint64) {
 	p.Segments += uint64(len(shipped))
 	p.Rows += rows
 	p.LoadedBlocks += added(h).Len()
-	if h.GetBlocks() > 0 {
-		p.LoadedTime = time.UnixMilli(h.GetLastBlockTime())
-	}
 	if !undone(h).Empty() {
 		p.Undos++
 	}

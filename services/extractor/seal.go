@@ -200,7 +200,7 @@ func (s *sealer) seal() error {
 	}
 	from := proto.CloneOf(s.from)
 	from.Cursor = ""
-	header := &segmentv1.Header{Id: rand.Text(), From: from, To: s.to, StopBlock: s.stop, Live: s.live, Blocks: s.blocks, LastBlockTime: s.lastTime}
+	header := &segmentv1.Header{Id: rand.Text(), From: from, To: s.to, StopBlock: s.stop, Live: s.live, Blocks: s.blocks, LastBlockTime: s.lastTime, Origin: s.origin}
 	s.beginSpan() // An undo has no block to have begun it.
 	describeSegment(s.span, header)
 	entry, err := s.writer.Seal(header)

@@ -5,6 +5,8 @@ import (
 	"errors"
 
 	"github.com/cenkalti/backoff/v5"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
 	"github.com/weir-data/weir/pkg/segment"
@@ -17,11 +19,11 @@ type shipper struct {
 	// more ends when the producer will seal nothing further.
 	more context.Context
 
-	delay    *backoff.ExponentialBackOff
-	opened   bool
-	repaired bool
-	buffer   []byte
-	// suspect is the last segment of a shipment that was damaged. Up to it, each goes alone, to find which.
+	delay *backoff.ExponentialBackOff
+	// reload is the held blocks that have yet to be given up.
+	reload span.Set
+	buffer []byte
+	// suspect is the last segment of a shipment that failed. Up to it, each goes alone.
 	suspect uint64
 }
 
@@ -101,7 +103,14 @@ func (s *shipper) shipOldest(ctx context.Context) error {
 	case errors.Is(err, segment.ErrDamaged):
 		s.log.Warn("a segment is damaged, so its blocks will be streamed again", "blocks", added(entry.Header).String(), "error", err)
 		return s.agenda.discard(1)
+	case status.Code(err) == codes.FailedPrecondition && len(shipped) > 1:
+		// The blocks before the one that is refused can still land.
+		s.suspect = shipped[len(shipped)-1].Sequence
+		return s.open(ctx)
 	case err != nil:
+		// Whatever cuts long commits short may let short ones through.
+		s.suspect = max(s.suspect, shipped[len(shipped)-1].Sequence)
+		s.sizer.Failed(shipped.size())
 		return err
 	}
 	s.delay.Reset()
@@ -124,11 +133,11 @@ func (s *shipper) writer() *loaderv1.Writer {
 
 func (s *shipper) open(ctx context.Context) error {
 	c := s.config
-	req := c.Module.OpenRequest(c.Schema)
-	req.LowestBlock, req.Owner, req.Wanted = c.Lowest, s.agenda.memory.Owner, c.Blocks.Hull().Proto()
 	// Only at the start: later they would undo what somebody else has changed since.
+	req := s.openRequest(c.AllowAdditions && !s.opened)
+	req.LowestBlock, req.Owner, req.Wanted = c.Lowest, s.agenda.memory.Owner, c.Blocks.Hull().Proto()
 	if !s.opened {
-		req.AllowAdditions, req.Constraints = c.AllowAdditions, c.Constraints
+		req.Constraints = c.Constraints
 	}
 	resp, err := c.Loader.Open(ctx, req)
 	if err != nil {
@@ -138,19 +147,19 @@ func (s *shipper) open(ctx context.Context) error {
 		s.log.Info(notice)
 	}
 	s.opened = true
-	if err := s.agenda.learn(resp.GetDataset()); err != nil || !c.Repair || s.repaired {
+	if err := s.agenda.learn(resp.GetDataset()); err != nil || len(s.reload) == 0 {
 		return err
 	}
-	holes, err := c.Loader.Repair(ctx, &loaderv1.RepairRequest{Writer: s.writer(), Blocks: c.Blocks.Proto()})
+	holes, err := c.Loader.Repair(ctx, &loaderv1.RepairRequest{Writer: s.writer(), Blocks: s.reload.Proto()})
 	if err != nil {
 		return err
 	}
-	s.repaired = true
+	s.reload, s.agenda.reloading = nil, false
 	return s.agenda.learn(holes.GetDataset())
 }
 
 func (s *shipper) claim(ctx context.Context, blocks span.Span, finalOnly bool) error {
-	resp, err := s.config.Loader.Claim(ctx, &loaderv1.ClaimRequest{Writer: s.writer(), Wanted: blocks.Proto(), FinalOnly: finalOnly})
+	resp, err := s.config.Loader.Claim(ctx, &loaderv1.ClaimRequest{Writer: s.writer(), Wanted: blocks.Proto(), FinalOnly: finalOnly, Siblings: s.siblings})
 	if err != nil {
 		return err
 	}

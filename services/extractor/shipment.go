@@ -20,7 +20,7 @@ func (rs records) nextShipment(spooled []segment.Entry, size int64) shipment {
 	for ; n < len(spooled); n++ {
 		last, next, longer := spooled[n-1].Header, spooled[n].Header, shipment(spooled[:n+1])
 		if !follows(next, last.GetTo()) || added(last).Empty() || added(next).Empty() || next.GetStopBlock() != last.GetStopBlock() ||
-			longer.size() > size || !rs.hasRoomFor(longer.header()) {
+			!proto.Equal(next.GetOrigin(), last.GetOrigin()) || longer.size() > size || !rs.hasRoomFor(longer.header()) {
 			break
 		}
 	}
@@ -41,6 +41,7 @@ func (s shipment) header() *segmentv1.Header {
 	h.From, h.Blocks = s[0].Header.GetFrom(), 0
 	for _, e := range s {
 		h.Blocks += e.Header.GetBlocks()
+		h.LastBlockTime = max(h.GetLastBlockTime(), e.Header.GetLastBlockTime())
 	}
 	return h
 }

@@ -5,6 +5,7 @@ import (
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
 	"github.com/weir-data/weir/pkg/schema"
+	"github.com/weir-data/weir/pkg/span"
 	"github.com/weir-data/weir/services/loader/ledger"
 )
 
@@ -32,8 +33,12 @@ type Database interface {
 	// it handed out have no rows above their records. It may call update more than once.
 	Update(ctx context.Context, schema string, update func(*ledger.Ledger) error) (*ledger.Ledger, error)
 
-	// Pools yields the pools that a pool-state dataset saw created below a block, each as a line of a pools file.
-	Pools(ctx context.Context, schema string, before uint64, yield func(line string)) error
+	// WriteNotes stores some notes of a revision, which count once the ledger lists it.
+	WriteNotes(ctx context.Context, schema, revision string, notes []*loaderv1.Note) error
+	// ReadNotes yields every note that was stored, in no order.
+	ReadNotes(ctx context.Context, schema string, yield func(*loaderv1.Note)) error
+	// ReadBack yields what a pool-state dataset's rows in some blocks say of its pools.
+	ReadBack(ctx context.Context, schema string, layout schema.Layout, blocks span.Span, yield func(line string)) error
 
 	// Apply asks the step's range whether it is Applied or may Advance, writes
 	// the rows or deletes those undone, and returns the new record. It records

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"slices"
+	"strings"
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
 	"github.com/weir-data/weir/pkg/schema"
@@ -24,6 +25,9 @@ func (s *Server) Open(ctx context.Context, req *loaderv1.OpenRequest) (*loaderv1
 	}
 	starting, wanted := req.GetConstraints() != nil, span.FromProto(req.GetWanted())
 	l, err := s.db.Update(ctx, name, func(l *ledger.Ledger) error {
+		if err := l.CheckSpool(req.GetDatasetId()); err != nil {
+			return err
+		}
 		if err := l.Open(dataset, req.GetAllowAdditions()); err != nil {
 			return err
 		}
@@ -52,7 +56,7 @@ func describedDataset(req *loaderv1.OpenRequest) (ledger.Dataset, error) {
 	if module.GetName() == "" || module.GetHash() == "" {
 		return ledger.Dataset{}, invalidf("the module needs a name and a hash")
 	}
-	if err := errors.Join(checkBlocks(req.GetLowestBlock()), checkTexts(req.GetOwner(), module.GetName(), module.GetHash(), module.GetChain())); err != nil {
+	if err := errors.Join(checkBlocks(req.GetLowestBlock()), checkTexts(req.GetOwner(), module.GetName(), module.GetHash(), module.GetChain(), strings.Join(module.GetServedChain(), " "))); err != nil {
 		return ledger.Dataset{}, invalidf("%v", err)
 	}
 	root, err := schema.Resolve(output.GetFiles(), output.GetMessage())
@@ -71,11 +75,13 @@ func describedDataset(req *loaderv1.OpenRequest) (ledger.Dataset, error) {
 		ID: rand.Text(),
 		Module: ledger.Module{
 			Package: module.GetPackage(), Name: module.GetName(), Hash: module.GetHash(),
-			Chain: module.GetChain(), Settings: module.GetSettings(),
+			Chain: module.GetChain(), Served: module.GetServedChain(), Settings: module.GetSettings(),
 		},
-		Message: output.GetMessage(),
-		Layout:  derived.Layout,
-		Lowest:  req.LowestBlock,
+		Message:     output.GetMessage(),
+		Layout:      derived.Layout,
+		Lowest:      req.LowestBlock,
+		LayoutRules: max(output.GetLayoutRules(), 1),
+		SetUp:       req.GetSetup(),
 	}, nil
 }
 
@@ -85,7 +91,7 @@ func (s *Server) Claim(ctx context.Context, req *loaderv1.ClaimRequest) (*loader
 		return nil, err
 	}
 	dataset, err := s.updateAs(ctx, req.GetWriter(), func(l *ledger.Ledger) error {
-		return l.Claim(req.GetWriter().GetOwner(), span.FromProto(req.GetWanted()), req.GetFinalOnly())
+		return l.Claim(req.GetWriter().GetOwner(), span.FromProto(req.GetWanted()), req.GetFinalOnly(), req.GetSiblings()...)
 	})
 	return &loaderv1.ClaimResponse{Dataset: dataset}, err
 }

@@ -31,7 +31,8 @@ func stepOf(begin *loaderv1.ApplyRequest_Begin) (ledger.Step, error) {
 	header := begin.GetHeader()
 	step := ledger.Step{
 		Owner: begin.GetWriter().GetOwner(), Attempt: begin.GetAttempt(), Segment: header.GetId(),
-		From: positionOf(header.GetFrom()), To: positionOf(header.GetTo()), Live: header.GetLive(),
+		From: positionOf(header.GetFrom()), To: positionOf(header.GetTo()), Live: header.GetLive(), LastTime: header.GetLastBlockTime(),
+		Origin: ledger.Origin{Rules: header.GetOrigin().GetRules(), Revision: header.GetOrigin().GetRevision()},
 	}
 	if step.Segment == "" || header.GetFrom() == nil || header.GetTo() == nil {
 		return step, invalidf("a segment begins with its id and its two positions")
@@ -39,7 +40,7 @@ func stepOf(begin *loaderv1.ApplyRequest_Begin) (ledger.Step, error) {
 	if step.Added().Empty() && begin.GetChunks() > 0 {
 		return step, invalidf("a segment that adds no block can have no rows")
 	}
-	if err := errors.Join(checkBlocks(step.From.Next, step.To.Next), checkTexts(step.Segment, step.To.Hash, step.To.Cursor)); err != nil {
+	if err := errors.Join(checkBlocks(step.From.Next, step.To.Next), checkTexts(step.Segment, step.To.Hash, step.To.Cursor, step.Origin.Revision)); err != nil {
 		return step, invalidf("%v", err)
 	}
 	return step, nil

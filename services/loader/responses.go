@@ -18,9 +18,11 @@ func (s *Server) describe(name string, l *ledger.Ledger) *loaderv1.Dataset {
 		Schema:      name,
 		Id:          l.ID,
 		Database:    s.db.Kind(),
-		Module:      &loaderv1.Module{Package: m.Package, Name: m.Name, Hash: m.Hash, Chain: m.Chain, Settings: m.Settings},
+		Module:      &loaderv1.Module{Package: m.Package, Name: m.Name, Hash: m.Hash, Chain: m.Chain, ServedChain: m.Served, Settings: m.Settings},
 		Layout:      l.Layout.Fingerprint(),
 		LowestBlock: l.Lowest,
+		LayoutRules: max(l.LayoutRules, 1),
+		Revisions:   l.Revisions,
 		Held:        l.Held().Proto(),
 		Gaps:        l.Gaps().Proto(),
 	}
@@ -31,15 +33,20 @@ func (s *Server) describe(name string, l *ledger.Ledger) *loaderv1.Dataset {
 }
 
 func describeRange(r ledger.Range) *loaderv1.Range {
-	return &loaderv1.Range{
-		Span:        r.Proto(),
-		Position:    &segmentv1.Position{NextBlock: r.Next, LastHash: r.Hash, Cursor: r.Cursor, ReversibleFrom: r.ReversibleFrom},
-		LastSegment: r.LastSegment,
-		Owner:       r.Owner,
-		Attempt:     r.Attempt,
-		Live:        r.Live,
-		Repair:      r.Repair,
+	described := &loaderv1.Range{
+		Span:          r.Proto(),
+		Position:      &segmentv1.Position{NextBlock: r.Next, LastHash: r.Hash, Cursor: r.Cursor, ReversibleFrom: r.ReversibleFrom},
+		LastSegment:   r.LastSegment,
+		Owner:         r.Owner,
+		Attempt:       r.Attempt,
+		Live:          r.Live,
+		Repair:        r.Repair,
+		LastBlockTime: r.LastTime,
 	}
+	for _, s := range r.Stretches {
+		described.Stretches = append(described.Stretches, &loaderv1.Stretch{Span: s.Proto(), Origin: &segmentv1.Origin{Rules: s.Rules, Revision: s.Revision}})
+	}
+	return described
 }
 
 // statusOf tells the caller what to do about err: try again, or find a person.

@@ -92,6 +92,9 @@ func (f *Follower) round(ctx context.Context) (behind bool, err error) {
 	}
 	// A repair raises the epoch, so that is when damaged blocks are worth another look.
 	if l.Epoch != f.epoch {
+		if err := f.forgetOutdated(ctx, l); err != nil {
+			return false, err
+		}
 		f.epoch, f.total.Damaged, f.total.Findings = l.Epoch, nil, 0
 	}
 
@@ -104,7 +107,7 @@ func (f *Follower) round(ctx context.Context) (behind bool, err error) {
 		f.missing, f.missingFindings = missing, found.Findings
 	}
 
-	final := intersect(wanted, Final(l))
+	final := wanted.Intersect(Final(l))
 	unchecked := final.Minus(f.progress.Passed).Minus(f.total.Damaged)
 	now := unchecked.Within(span.Span{Stop: unchecked.Hull().Start + roundBlocks})
 	if err := f.check(ctx, l, now); err != nil {
@@ -119,6 +122,18 @@ func (f *Follower) round(ctx context.Context) (behind bool, err error) {
 		f.newest = newest
 	}
 	return err == nil && now.Len() < unchecked.Len(), err
+}
+
+// forgetOutdated has blocks checked again that passed before they were outdated.
+func (f *Follower) forgetOutdated(ctx context.Context, l *ledger.Ledger) error {
+	if f.Outdated == nil || len(l.Revisions) == 0 {
+		return nil
+	}
+	findings, err := f.Outdated(ctx)
+	for _, found := range findings {
+		f.progress.Passed = f.progress.Passed.Minus(span.Union(found.Blocks))
+	}
+	return err
 }
 
 func (f *Follower) check(ctx context.Context, l *ledger.Ledger, blocks span.Set) error {

@@ -8,6 +8,7 @@ package verify
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/weir-data/weir/pkg/poolstate"
@@ -48,6 +49,8 @@ type Checker struct {
 	Conn *reader.Conn
 	// Source may be nil. It is for a dataset that has a manifest.
 	Source *Source
+	// Outdated, if set, finds the blocks that were computed without something that the dataset's notes or rows now tell.
+	Outdated func(context.Context) ([]Finding, error)
 	// Report is given each finding as it is made.
 	Report func(Finding)
 }
@@ -68,9 +71,12 @@ func HasManifest(d ledger.Dataset) bool {
 func (c Checker) Check(ctx context.Context, l *ledger.Ledger, wanted span.Set) (Result, error) {
 	p := &pass{Checker: c, ledger: l}
 	p.reportMissing(wanted)
-	p.Checked = intersect(wanted, Final(l))
-	p.Reversible = intersect(wanted, l.Held()).Len() - p.Checked.Len()
+	p.Checked = wanted.Intersect(Final(l))
+	p.Reversible = wanted.Intersect(l.Held()).Len() - p.Checked.Len()
 
+	if err := p.reportOutdated(ctx); err != nil {
+		return Result{}, err
+	}
 	alone := p.Checked
 	if c.Source != nil {
 		alone = alone.Minus(c.Source.Available)
@@ -105,6 +111,20 @@ func (p *pass) reportMissing(wanted span.Set) {
 	for _, s := range unclaimed {
 		p.find(s, "not loaded")
 	}
+}
+
+func (p *pass) reportOutdated(ctx context.Context) error {
+	noted := func(s ledger.Stretch) bool { return s.Revision != "" && len(p.Checked.Within(s.Span)) > 0 }
+	if p.Outdated == nil || !slices.ContainsFunc(p.ledger.Ranges, func(r ledger.Range) bool { return slices.ContainsFunc(r.Stretches, noted) }) {
+		return nil
+	}
+	findings, err := p.Outdated(ctx)
+	for _, f := range findings {
+		for _, blocks := range p.Checked.Within(f.Blocks) {
+			p.find(blocks, "%s", f.Problem)
+		}
+	}
+	return err
 }
 
 func (p *pass) checkAlone(ctx context.Context, blocks span.Set) error {
@@ -158,8 +178,6 @@ func appendSpan(list []span.Span, s span.Span) []span.Span {
 }
 
 func only(block uint64) span.Span { return span.Span{Start: block, Stop: block + 1} }
-
-func intersect(a, b span.Set) span.Set { return a.Minus(a.Minus(b)) }
 
 // Final returns the blocks that a dataset holds and no reorg can remove.
 func Final(l *ledger.Ledger) span.Set {

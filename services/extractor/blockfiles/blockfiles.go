@@ -19,7 +19,6 @@ import (
 	"regexp"
 	"runtime"
 	"slices"
-	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -36,9 +35,6 @@ var blockFileName = regexp.MustCompile(`(?i)^[^.].*\.(binpb|dbin)(\.zst)?$`)
 // Source is an index of block files. It is safe for concurrent use.
 type Source struct {
 	blocks []entry // by number, each once
-	pools  map[poolstate.PoolID]knownPool
-	// recalled is the pools that Recall has found.
-	recalled atomic.Pointer[poolstate.PoolSet]
 }
 
 // entry is one block in one file.
@@ -54,14 +50,8 @@ type location struct {
 	position int
 }
 
-type knownPool struct {
-	poolstate.Pool
-	since uint64
-}
-
 // Open indexes the blocks in paths, each a file or a folder. A folder's
-// sub-folders, and its files of other names, are passed over. The chain lists the
-// pools that were created before the blocks or between their spans.
+// sub-folders, and its files of other names, are passed over.
 func Open(ctx context.Context, paths []string, chain *poolstate.Chain) (*Source, error) {
 	files, err := listFiles(paths)
 	if err != nil {
@@ -84,17 +74,7 @@ func Open(ctx context.Context, paths []string, chain *poolstate.Chain) (*Source,
 		return nil, err
 	}
 
-	s := &Source{blocks: blocks, pools: map[poolstate.PoolID]knownPool{}}
-	for _, pool := range chain.Pools {
-		s.pools[pool.ID] = knownPool{Pool: pool}
-	}
-	// A creation log wins over the list: a provider would not know the pool any earlier.
-	for _, b := range blocks {
-		for _, pool := range b.created {
-			s.pools[pool.ID] = knownPool{pool, b.Number}
-		}
-	}
-	return s, nil
+	return &Source{blocks}, nil
 }
 
 // Spans returns the runs of consecutive blocks that the files hold.
@@ -106,23 +86,15 @@ func (s *Source) Spans() span.Set {
 	return span.Union(spans...)
 }
 
-// Known returns the listed and recalled pools, and those that the files create up to and including block.
-func (s *Source) Known(block uint64) poolstate.Pools { return poolsAt{s, block} }
-
-type poolsAt struct {
-	source *Source
-	block  uint64
-}
-
-func (p poolsAt) Lookup(id poolstate.PoolID) (poolstate.Pool, bool) {
-	pool, ok := p.source.pools[id]
-	if ok && pool.since <= p.block {
-		return pool.Pool, true
+// Created yields each pool that the files create, with the block that does.
+func (s *Source) Created(yield func(poolstate.Pool, uint64) bool) {
+	for _, b := range s.blocks {
+		for _, pool := range b.created {
+			if !yield(pool, b.Number) {
+				return
+			}
+		}
 	}
-	if recalled := p.source.recalled.Load(); recalled != nil && !ok {
-		return recalled.Lookup(id)
-	}
-	return poolstate.Pool{}, false
 }
 
 func listFiles(paths []string) ([]string, error) {

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -162,11 +163,8 @@ func TestAMergedFileIsOpenedOnce(t *testing.T) {
 	require.NoError(t, err)
 }
 
-func TestKnownPoolsDependOnTheBlockAlone(t *testing.T) {
-	pool := func(id byte) poolstate.Pool {
-		return poolstate.Pool{Protocol: poolstate.V2, ID: poolstate.Address{id}.PoolID(), Token0: poolstate.Address{19: 1}, Token1: poolstate.Address{19: 2}}
-	}
-	seeded, listed, created := pool(1), pool(2), pool(3)
+func TestEachCreationIsFoundWithItsBlock(t *testing.T) {
+	created := poolstate.Pool{Protocol: poolstate.V2, ID: poolstate.Address{3}.PoolID(), Token0: poolstate.Address{19: 1}, Token1: poolstate.Address{19: 2}}
 	pairCreated, _ := hex.DecodeString("0d3648bd0f6ba80134a33ba9275ac585d9d315f0ad8355cddefde31afa28d0e9")
 	token0, token1 := created.Token0.PoolID(), created.Token1.PoolID()
 	creation := &pb.Log{Address: mainnet.V2Factory.Address[:], Topics: [][]byte{pairCreated, token0[:], token1[:]}, Data: append(created.ID[:], token0[:]...)}
@@ -174,17 +172,9 @@ func TestKnownPoolsDependOnTheBlockAlone(t *testing.T) {
 		b.TransactionTraces = []*pb.TransactionTrace{{Status: 1, Receipt: &pb.TransactionReceipt{Logs: []*pb.Log{creation}}}}
 	}), block(8))}.write(t)
 
-	chain := *mainnet
-	chain.Pools = []poolstate.Pool{seeded, listed}
-	s, err := Open(t.Context(), []string{folder}, &chain)
+	s, err := Open(t.Context(), []string{folder}, mainnet)
 	require.NoError(t, err)
-	for number, want := range map[uint64][]poolstate.Pool{1: {seeded, listed, {}}, 2: {seeded, listed, created}, 8: {seeded, listed, created}} {
-		for i, id := range []poolstate.PoolID{seeded.ID, listed.ID, created.ID} {
-			got, ok := s.Known(number).Lookup(id)
-			assert.Equal(t, want[i], got, "block %d", number)
-			assert.Equal(t, want[i].ID == id, ok)
-		}
-	}
+	assert.Equal(t, map[poolstate.Pool]uint64{created: 2}, maps.Collect(s.Created))
 }
 
 func TestBadFilesAreNamed(t *testing.T) {
@@ -277,7 +267,9 @@ func TestMainnetFiles(t *testing.T) {
 
 	pair, err := poolstate.ParsePoolID("0xba3a3e2fe94d60b656f2f5ff9e51c4b64679dabe")
 	require.NoError(t, err)
-	_, before := s.Known(17686112).Lookup(pair)
-	_, after := s.Known(17686113).Lookup(pair)
-	assert.Equal(t, []bool{false, true}, []bool{before, after})
+	created := map[poolstate.PoolID]uint64{}
+	for pool, block := range s.Created {
+		created[pool.ID] = block
+	}
+	assert.EqualValues(t, 17686113, created[pair])
 }

@@ -32,7 +32,10 @@ func DDL(database string, layout schema.Layout) ([]string, error) {
 			statements = append(statements, createView("VIEW IF NOT EXISTS", database, layout, table))
 		}
 	}
-	return append(statements, poolViewStatements(database, layout)...), nil
+	if views := poolViews(database, layout); len(views) > 0 {
+		statements = slices.Concat(statements, []string{createLedger(database), createNotes(database)}, viewStatements(views))
+	}
+	return statements, nil
 }
 
 func createDatabase(database string) string {

@@ -110,11 +110,15 @@ func decodeState(rows map[uint32]slotRow) (state, error) {
 		if !leased || row.lease != l.ID {
 			continue
 		}
+		s.Ranges[i] = ledger.Range{}
 		if err := json.Unmarshal(row.record, &s.Ranges[i]); err != nil {
 			return state{}, err
 		}
 		l.step = row.step
 		s.Leases[r.Start] = l
+	}
+	for i, r := range s.Ranges {
+		s.Ranges[i] = r.Upgraded()
 	}
 	return state{
 		Ledger: &ledger.Ledger{Dataset: s.Dataset, Epoch: s.Epoch, Ranges: s.Ranges},

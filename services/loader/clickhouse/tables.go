@@ -67,6 +67,14 @@ func (d dataset) checkTables(ctx context.Context, change ledger.Change) error {
 	if err := change.After.Layout.CheckClickHouse(); err != nil {
 		return ledger.Refusef("%w", err)
 	}
+	replicated, err := d.any(ctx, `system.databases WHERE engine = 'Replicated' AND name = `+literal(d.name))
+	if err != nil {
+		return err
+	}
+	if replicated {
+		return ledger.Refusef("the database has the Replicated engine, where each replica would get only some of the rows: " +
+			"use a database with the Atomic engine, on one server (docs/clickhouse.md, Limits)")
+	}
 	found, err := d.describeWithColumns(ctx, tableNames(change.After.Layout))
 	if err != nil {
 		return err
@@ -146,7 +154,7 @@ func (d dataset) checkAdoptable(ctx context.Context, table schema.Table, found *
 	return nil
 }
 
-// create makes the database and its empty ledger.
+// create makes the database, and whichever of the ledger's tables it lacks.
 func (d dataset) create(ctx context.Context) error {
 	// IF NOT EXISTS would need the right to create databases even when this one is there.
 	exists, err := d.any(ctx, `system.databases WHERE name = `+literal(d.name))
@@ -156,7 +164,7 @@ func (d dataset) create(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return d.exec(ctx, createLedger(d.name))
+	return d.execAll(ctx, []string{createLedger(d.name), createNotes(d.name)})
 }
 
 // makeTables adds what change adds. An update that failed may have made some of it.
@@ -185,7 +193,7 @@ func (d dataset) makeTables(ctx context.Context, change ledger.Change) error {
 			}
 		}
 	}
-	return d.execAll(ctx, poolViewStatements(d.name, layout))
+	return nil
 }
 
 func (d dataset) execAll(ctx context.Context, statements []string) error {

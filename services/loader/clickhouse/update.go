@@ -54,7 +54,7 @@ func (u *updater) run(ctx context.Context) (state, error) {
 	if err := u.checkTables(ctx, change); err != nil {
 		return state{}, u.unlessMoved(ctx, before, err)
 	}
-	if !before.Exists() {
+	if before.LayoutRules == 0 { // It is new, or of format 1.
 		if err := u.create(ctx); err != nil {
 			return state{}, err
 		}
@@ -66,8 +66,14 @@ func (u *updater) run(ctx context.Context) (state, error) {
 	if before, change, err = u.settle(ctx); err != nil {
 		return state{}, err
 	}
+	if err := u.makePoolViews(ctx, change.After.Layout); err != nil {
+		return state{}, err
+	}
 	after := state{Ledger: change.After, leases: u.assignLeases(before, change.After), stamp: u.stamp}
 	if err := u.writeSnapshot(ctx, after); err != nil {
+		return state{}, err
+	}
+	if err := u.clear(ctx, after.Layout, change.Cleared, u.stamp); err != nil {
 		return state{}, err
 	}
 	return after, u.handOut(ctx, after)
@@ -164,7 +170,7 @@ func (u *updater) assignLeases(before state, after *ledger.Ledger) map[uint64]le
 }
 
 // handOut deletes the rows that the committed ledger does not account for,
-// whoever left them, and then lets this process write under the new leases.
+// whichever writer left them, and then lets this process write under the new leases.
 func (u *updater) handOut(ctx context.Context, after state) error {
 	var accounted []span.Span
 	var made []lease

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"reflect"
 	"slices"
 
 	"github.com/weir-data/weir/pkg/schema"
@@ -43,5 +44,7 @@ func (c Change) Seized() []Range {
 }
 
 func without(ranges, others []Range) []Range {
-	return slices.DeleteFunc(slices.Clone(ranges), func(r Range) bool { return slices.Contains(others, r) })
+	return slices.DeleteFunc(slices.Clone(ranges), func(r Range) bool {
+		return slices.ContainsFunc(others, func(other Range) bool { return reflect.DeepEqual(r, other) })
+	})
 }

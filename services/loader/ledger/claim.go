@@ -47,8 +47,9 @@ func (l *Ledger) checkNotFenced(owner string, wanted span.Span) error {
 }
 
 // Claim gives owner the first run of wanted blocks that the dataset lacks, if
-// there is one, and takes over every unfinished claim in its way.
-func (l *Ledger) Claim(owner string, wanted span.Span, finalOnly bool) error {
+// there is one, and takes over every unfinished claim in its way. Their owners
+// are fenced, but for its siblings: one process runs those, and may cut its next range otherwise.
+func (l *Ledger) Claim(owner string, wanted span.Span, finalOnly bool, siblings ...string) error {
 	if err := l.checkNotFenced(owner, wanted); err != nil {
 		return err
 	}
@@ -68,14 +69,14 @@ func (l *Ledger) Claim(owner string, wanted span.Span, finalOnly bool) error {
 		if !r.Pending().Overlaps(hole) {
 			continue
 		}
-		if r.Owner != owner {
+		if r.Owner != owner && !slices.Contains(siblings, r.Owner) {
 			l.recordTakeover(Takeover{Blocks: r.Pending(), From: r.Owner, By: owner})
 		}
 		if r.Next == hole.Start {
 			claim, l.Ranges[i] = r, Range{} // Goes on from its record.
 			claim.Stop, claim.Repair = hole.Stop, r.Repair && r.Owner == owner
 		} else {
-			l.Ranges[i] = finished(r.Held())
+			l.Ranges[i] = r.part(r.Held())
 		}
 	}
 	claim.Owner, claim.Attempt, claim.Live = owner, l.Epoch, false

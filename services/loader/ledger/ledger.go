@@ -16,7 +16,7 @@ import (
 )
 
 // Format is the version of what the databases store of this package's types.
-const Format = 1
+const Format = 2
 
 // Ledger is all that Weir knows about one schema. The zero Ledger is a schema
 // with no dataset yet.
@@ -36,6 +36,14 @@ type Dataset struct {
 	// Message is the full name of the message that Layout was derived from.
 	Message string        `json:"message"`
 	Layout  schema.Layout `json:"layout"`
+	// LayoutRules is the version of the rules by which Layout was derived. It is 0 in a
+	// ledger of format 1, until Open has upgraded that.
+	LayoutRules uint32 `json:"layout_rules,omitempty"`
+	// SetUp says that `weir setup` has readied the dataset, so that the spools of an earlier one may fill it.
+	SetUp bool `json:"set_up,omitempty"`
+	// Revisions names each batch of notes that counts, oldest first. Notes are what
+	// runs tell later runs, and may be too many to keep in the ledger itself.
+	Revisions []string `json:"revisions,omitempty"`
 	// Lowest is the lowest block that anyone has asked for.
 	Lowest      *uint64     `json:"lowest_block,omitempty"`
 	Takeovers   []Takeover  `json:"takeovers,omitempty"`
@@ -44,10 +52,13 @@ type Dataset struct {
 
 // Module says what fills a dataset.
 type Module struct {
-	Package  string            `json:"package"`
-	Name     string            `json:"name"`
-	Hash     string            `json:"hash"`
-	Chain    string            `json:"chain"`
+	Package string `json:"package"`
+	Name    string `json:"name"`
+	Hash    string `json:"hash"`
+	// Chain is the one that the user named, if any.
+	Chain string `json:"chain"`
+	// Served is the names of the chain that an endpoint served, its own first.
+	Served   []string          `json:"served_chain,omitempty"`
 	Settings map[string]string `json:"settings,omitempty"`
 }
 
@@ -62,6 +73,15 @@ type Range struct {
 	Live bool `json:"live"`
 	// Repair marks a hole made by Ledger.Repair.
 	Repair bool `json:"repair"`
+	Details
+}
+
+// Details is what a record says of the blocks that it holds.
+type Details struct {
+	// Stretches covers them all.
+	Stretches Stretches `json:"stretches,omitempty"`
+	// LastTime is the time of the last block loaded, in Unix milliseconds, or 0.
+	LastTime int64 `json:"last_block_time,omitempty"`
 }
 
 // Position is how far a range has got.
@@ -89,8 +109,10 @@ func (r Range) Held() span.Span { return span.Span{Start: r.Start, Stop: r.Next}
 // Pending is the part of r that is still to be loaded.
 func (r Range) Pending() span.Span { return span.Span{Start: r.Next, Stop: r.Stop} }
 
-// finished is a range that holds all of s and has no writer.
-func finished(s span.Span) Range { return Range{Span: s, Position: startOf(s.Stop)} }
+// part is a range that holds some blocks of r, and has no writer.
+func (r Range) part(s span.Span) Range {
+	return Range{Span: s, Position: startOf(s.Stop), Details: Details{Stretches: r.Stretches.within(s)}}
+}
 
 // Exists reports whether the schema has a dataset.
 func (l *Ledger) Exists() bool { return l.ID != "" }
@@ -148,9 +170,10 @@ func (l *Ledger) Compact() {
 	slices.SortFunc(ranges, func(a, b Range) int { return cmp.Compare(a.Start, b.Start) })
 	l.Ranges = nil
 	for _, r := range ranges {
+		r.Stretches = r.Stretches.within(r.Held())
 		last := len(l.Ranges) - 1
 		if last >= 0 && l.Ranges[last].Finished() && r.Finished() && l.Ranges[last].Stop == r.Start {
-			r.Start = l.Ranges[last].Start
+			r.Start, r.Stretches = l.Ranges[last].Start, l.Ranges[last].Stretches.plus(r.Stretches...)
 			l.Ranges = l.Ranges[:last]
 		}
 		l.Ranges = append(l.Ranges, r)

@@ -68,7 +68,7 @@ func (s *store) apply(step Step) error {
 		s.rows[n]++
 	}
 	for i := range s.Ranges {
-		if s.Ranges[i] == r {
+		if s.Ranges[i].Start == r.Start {
 			s.Ranges[i] = after
 		}
 	}
@@ -100,7 +100,7 @@ func TestAdvanceRefuses(t *testing.T) {
 		"blocks past the claim":   {spoil: func(s *Step) { s.To = startOf(101) }, want: "outside the claim"},
 		"reversible blocks":       {spoil: func(s *Step) { s.To.ReversibleFrom = 25 }, want: "final blocks only"},
 		"an undo of final blocks": {spoil: func(s *Step) { s.To = startOf(15) }, want: "final blocks only"},
-		"an undo below the tail":  {tail: true, spoil: func(s *Step) { s.To = startOf(9) }, want: "below the start of the tail"},
+		"an undo below the tail":  {tail: true, spoil: func(s *Step) { s.To = startOf(9) }, want: "are final"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s, wanted := newStore(), blocks(10, 100)
@@ -181,7 +181,7 @@ func TestRepairSplitsTheTail(t *testing.T) {
 func TestOpen(t *testing.T) {
 	dataset := func(change func(*Dataset)) Dataset {
 		lowest := uint64(100)
-		d := Dataset{ID: "new", Module: Module{Name: "m", Hash: "1", Chain: "base"}, Lowest: &lowest,
+		d := Dataset{ID: "new", LayoutRules: 2, Module: Module{Name: "m", Hash: "1", Chain: "base"}, Lowest: &lowest,
 			Layout: schema.Layout{Tables: []schema.Table{{Name: "t", Columns: []schema.Column{{Name: "a", Type: schema.Bool}}}}}}
 		change(&d)
 		return d

@@ -6,6 +6,33 @@ import (
 	"github.com/weir-data/weir/pkg/schema"
 )
 
+const elsewhere = "load into another --schema (docs/operating.md, Upgrades)"
+
+// CheckSpool refuses a spool that was filled for the dataset with that id, if that one
+// is gone. A restore may be about to bring it back, and a new one would load all of it again.
+func (l *Ledger) CheckSpool(datasetID string) error {
+	const afresh = "If it is being restored, run again once that is done. To start afresh, run `weir setup` or delete the spool"
+	switch {
+	case datasetID == "" || datasetID == l.ID || l.SetUp:
+		return nil
+	case !l.Exists():
+		return Refusef("the dataset that this spool belongs to has vanished: it was dropped, or is in another database. " + afresh)
+	}
+	return Refusef("the dataset that this spool belongs to has vanished, and another is in its place. " + afresh)
+}
+
+// upgrade brings the dataset from format 1 to this one.
+func (l *Ledger) upgrade() {
+	if l.LayoutRules > 0 {
+		return
+	}
+	l.LayoutRules = 1
+	// Format 1 also recorded a package's default network, which is often wrong. Pool state always names its chain.
+	if l.Module.Settings["network"] == "" && !strings.HasPrefix(l.Message, "weir.poolstate.") {
+		l.Module.Chain = ""
+	}
+}
+
 // Open makes l the dataset d, or refuses with the difference if it is another.
 // With allowAdditions, a version of the module that adds tables or columns and
 // changes nothing else is taken on.
@@ -13,6 +40,11 @@ func (l *Ledger) Open(d Dataset, allowAdditions bool) error {
 	if !l.Exists() {
 		l.Dataset = d
 		return nil
+	}
+	l.upgrade()
+	chain, err := l.Module.sameChain(d.Module, allowAdditions)
+	if err != nil {
+		return err
 	}
 	changed, err := l.compare(d, allowAdditions)
 	if err != nil {
@@ -23,6 +55,8 @@ func (l *Ledger) Open(d Dataset, allowAdditions bool) error {
 		// Writers of the old version must come back to Open, and be refused here.
 		l.renew(func(Range) bool { return true })
 	}
+	l.Module.Chain, l.Module.Served = chain.Chain, chain.Served
+	l.SetUp = l.SetUp || d.SetUp
 	if d.Lowest != nil && (l.Lowest == nil || *d.Lowest < *l.Lowest) {
 		l.Lowest = d.Lowest
 	}
@@ -31,11 +65,7 @@ func (l *Ledger) Open(d Dataset, allowAdditions bool) error {
 
 // compare reports whether d is an acceptable new version of the dataset.
 func (l *Ledger) compare(d Dataset, allowAdditions bool) (changed bool, err error) {
-	const elsewhere = "load into another --schema (docs/operating.md, Upgrades)"
 	was, is := l.Module, d.Module
-	if was.Chain != is.Chain {
-		return false, Refusef("the dataset is of chain %q, not %q: %s", was.Chain, is.Chain, elsewhere)
-	}
 	if was.Name != is.Name {
 		return false, Refusef("the dataset is filled by module %q, not %q: %s", was.Name, is.Name, elsewhere)
 	}
@@ -69,7 +99,7 @@ type Writer struct {
 
 // Check returns ErrStale unless d is still the dataset that w opened.
 func (w Writer) Check(d Dataset) error {
-	if w.DatasetID != d.ID || w.ModuleHash != d.Module.Hash || w.Layout != d.Layout.Fingerprint() {
+	if d.LayoutRules == 0 || w.DatasetID != d.ID || w.ModuleHash != d.Module.Hash || w.Layout != d.Layout.Fingerprint() {
 		return ErrStale
 	}
 	return nil

@@ -28,7 +28,7 @@ func (l *Ledger) Repair(owner string, damaged span.Set) error {
 			if hole.Stop > r.ReversibleFrom {
 				return Refusef("block %d is not final yet: repair it once it is", max(hole.Start, r.ReversibleFrom))
 			}
-			ranges = append(ranges, finished(span.Span{Start: r.Start, Stop: hole.Start}), claim(hole))
+			ranges = append(ranges, r.part(span.Span{Start: r.Start, Stop: hole.Start}), claim(hole))
 			r.Start = hole.Stop
 			if !r.Finished() {
 				r.Attempt = l.Epoch

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/weir-data/weir/pkg/span"
@@ -14,6 +15,10 @@ type Step struct {
 	Segment  string
 	From, To Position
 	Live     bool
+	// Origin is zero in a segment of format 1.
+	Origin Origin
+	// LastTime is the time of its last block, in Unix milliseconds, or 0.
+	LastTime int64
 }
 
 // Added is the blocks that s covers. It is empty for an undo.
@@ -39,12 +44,13 @@ func (r Range) Advance(s Step) (Range, error) {
 		return r, Refusef("blocks %s lie outside the claim on %s", s.Added(), r.Span)
 	case !r.IsOpen() && (!s.Undone().Empty() || !s.To.Final()):
 		return r, Refusef("blocks %s are a bounded range, which takes final blocks only", r.Span)
-	case s.To.Next < r.Start:
-		return r, Refusef("a reorg goes back to block %d, below the start of the tail at %d: "+
-			"delete the spool and run again (docs/guarantees.md)", s.To.Next, r.Start)
+	case s.To.Next < max(r.ReversibleFrom, r.Start):
+		return r, Refusef("a reorg would remove blocks %s, of which those below %d are final, so nothing was removed: "+
+			"delete the spool, and run against another endpoint, or once with --final-blocks-only (docs/guarantees.md)", s.Undone(), max(r.ReversibleFrom, r.Start))
 	}
-	r.Position, r.LastSegment, r.Live = s.To, s.Segment, s.Live
-	r.ReversibleFrom = min(max(r.ReversibleFrom, r.Start), r.Next)
+	s.To.ReversibleFrom = min(max(s.To.ReversibleFrom, r.ReversibleFrom, r.Start), s.To.Next)
+	r.Position, r.LastSegment, r.Live, r.LastTime = s.To, s.Segment, s.Live, cmp.Or(s.LastTime, r.LastTime)
+	r.Stretches = r.Stretches.within(r.Held()).plus(Stretch{s.Added(), cmp.Or(s.Origin, firstOrigin)})
 	if r.Finished() {
 		r.Cursor, r.Owner, r.Attempt, r.Live, r.Repair = "", "", 0, false, false
 	}

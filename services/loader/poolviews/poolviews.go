@@ -17,8 +17,11 @@
 package poolviews
 
 import (
+	"fmt"
 	"io/fs"
 	"path"
+	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"text/template"
@@ -26,6 +29,7 @@ import (
 	"github.com/weir-data/weir/pkg/poolstate"
 	"github.com/weir-data/weir/pkg/poolstate/curve"
 	"github.com/weir-data/weir/pkg/schema"
+	"github.com/weir-data/weir/pkg/span"
 )
 
 var changeset = sync.OnceValue(func() string {
@@ -61,13 +65,76 @@ func Parse(files fs.FS, funcs template.FuncMap) Script {
 	return Script{template.Must(root.ParseFS(files, pattern)), names}
 }
 
-// Statements returns what makes the views in a schema, whose name is already quoted.
-func (s Script) Statements(quotedSchema string) (statements []string) {
+// Version goes up with every change to either database's views.
+const Version = 2
+
+// Comment is what each view says of itself.
+var Comment = fmt.Sprintf(commentFormat, Version)
+
+const commentFormat = "Made by Weir: views of version %d"
+
+// View is a view or a function, with the statement that makes or replaces it. One
+// with no name is something that the views need, whose statement can be repeated.
+type View struct {
+	// Object is VIEW or FUNCTION, and Arguments a function's, in parentheses.
+	Object, Name, Arguments string
+	Statement               string
+}
+
+var creates = regexp.MustCompile(`(?m)^CREATE OR REPLACE (VIEW|FUNCTION) \x00\.(\w+)(\(.*?\))?`)
+
+// Views returns the views of a schema, whose name is already quoted, each after those that it uses.
+func (s Script) Views(quotedSchema string) (views []View) {
 	for _, file := range s.files {
-		text := strings.TrimSuffix(s.Part(path.Base(file), quotedSchema), ";")
-		statements = append(statements, strings.Split(text, ";\n\n")...)
+		// Parsed without the schema's name, which may hold anything but a NUL.
+		for statement := range strings.SplitSeq(strings.TrimSuffix(s.Part(path.Base(file), "\x00"), ";"), ";\n\n") {
+			literal := `E'` + strings.NewReplacer(`\`, `\\`, `'`, `''`).Replace(quotedSchema)
+			view := View{Statement: strings.NewReplacer("E'\x00", literal, "\x00", quotedSchema).Replace(statement)}
+			if match := creates.FindStringSubmatch(statement); match != nil {
+				view.Object, view.Name, view.Arguments = match[1], match[2], match[3]
+			}
+			views = append(views, view)
+		}
 	}
-	return statements
+	return views
+}
+
+// Found is what has a view's name in the database.
+type Found struct{ Definition, Comment string }
+
+// Due returns the views that are missing or of an older version, with what they need.
+// Whatever else has a view's name is somebody's own, and is left alone.
+func Due(views []View, found map[string]Found) []View {
+	due := slices.DeleteFunc(slices.Clone(views), func(v View) bool {
+		there, exists := found[v.Name]
+		var version int
+		_, _ = fmt.Sscanf(there.Comment, commentFormat, &version) // Those of format 1 have no comment.
+		return exists && (version >= Version || !strings.Contains(v.Name+there.Definition, "_weir_"))
+	})
+	if !slices.ContainsFunc(due, func(v View) bool { return v.Name != "" }) {
+		return nil
+	}
+	return due
+}
+
+// ReadBackQuery is the query for a line about each pool that has rows in some blocks: its first
+// block, and then its protocol, id and tokens and whether that block created it. Where rows do not
+// name pools, it gives the first block that created one. It is empty for another package's layout.
+func ReadBackQuery(layout schema.Layout, quotedSchema, isCreation string, blocks span.Span) string {
+	from := func(table string) string {
+		return fmt.Sprintf(` FROM %s.%s WHERE _block_number_ >= %d AND _block_number_ < %d`, quotedSchema, table, blocks.Start, blocks.Stop)
+	}
+	if Fit(layout) {
+		return `SELECT concat(CAST(min(_block_number_) AS text), ' ', min(protocol), ' ', pool, ' ', min(token0), ' ', min(token1), ' ',
+			max(CASE WHEN ` + isCreation + ` THEN 'created' ELSE '' END))` + from(poolstate.ChangesetTable) + ` GROUP BY pool`
+	}
+	for _, table := range []string{poolstate.ManifestTable, poolstate.EventKeyTable} {
+		if _, ok := layout.Table(table); ok {
+			return `SELECT CAST(_block_number_ AS text)` + from(table) +
+				` AND event_type IN ('uniswap_v2_pair_created', 'uniswap_v3_pool_created', 'uniswap_v4_initialize') ORDER BY _block_number_ LIMIT 1`
+		}
+	}
+	return ""
 }
 
 // Part returns one of the templates that the script defines.

@@ -17,6 +17,8 @@ const (
 	rangesTable  = "_weir_ranges_"
 
 	rangeColumns = `start_block, stop_block, next_block, last_hash, cursor, reversible_from, last_segment, owner, attempt, live, repair`
+	// Format 1 has no such column, and is read without being upgraded.
+	detailsColumn = `coalesce(to_json(r) -> 'details', '{}')`
 )
 
 // records is one schema's ledger tables, within a transaction.
@@ -26,6 +28,11 @@ type records struct {
 }
 
 func (r records) table(name string) string { return pgx.Identifier{r.schema, name}.Sanitize() }
+
+// upgrade gives the ledger's tables, new or of format 1, what format 2 adds.
+func (r records) upgrade(ctx context.Context) error {
+	return execAll(ctx, r.tx, `ALTER TABLE `+r.table(rangesTable)+` ADD COLUMN IF NOT EXISTS details JSON NOT NULL DEFAULT '{}'`, createNotes(r.schema))
+}
 
 func (r records) create(ctx context.Context) error {
 	// IF NOT EXISTS would need the right to create schemas even when this one is there.
@@ -81,7 +88,7 @@ func (r records) read(ctx context.Context) (*ledger.Ledger, error) {
 		return nil, ledger.Refusef("%s is damaged: %w", r.table(datasetTable), err)
 	}
 
-	rows, _ := r.tx.Query(ctx, `SELECT `+rangeColumns+` FROM `+r.table(rangesTable)+` ORDER BY start_block`)
+	rows, _ := r.tx.Query(ctx, `SELECT `+rangeColumns+`, `+detailsColumn+` FROM `+r.table(rangesTable)+` r ORDER BY start_block`)
 	l.Ranges, err = pgx.CollectRows(rows, scanRange)
 	return &l, err
 }
@@ -89,7 +96,7 @@ func (r records) read(ctx context.Context) (*ledger.Ledger, error) {
 // lockRangeAt returns the range whose claim includes block, or the zero
 // Range. It waits for a commit in flight, and so settles one of unknown outcome.
 func (r records) lockRangeAt(ctx context.Context, block uint64) (ledger.Range, error) {
-	rows, _ := r.tx.Query(ctx, `SELECT `+rangeColumns+` FROM `+r.table(rangesTable)+`
+	rows, _ := r.tx.Query(ctx, `SELECT `+rangeColumns+`, `+detailsColumn+` FROM `+r.table(rangesTable)+` r
 		WHERE start_block <= $1 AND (stop_block IS NULL OR stop_block > $1) FOR UPDATE`, block)
 	record, err := pgx.CollectOneRow(rows, scanRange)
 	if errors.Is(err, pgx.ErrNoRows) {
@@ -101,12 +108,12 @@ func (r records) lockRangeAt(ctx context.Context, block uint64) (ledger.Range, e
 func scanRange(row pgx.CollectableRow) (ledger.Range, error) {
 	var r ledger.Range
 	var stop *uint64
-	err := row.Scan(&r.Start, &stop, &r.Next, &r.Hash, &r.Cursor, &r.ReversibleFrom, &r.LastSegment, &r.Owner, &r.Attempt, &r.Live, &r.Repair)
+	err := row.Scan(&r.Start, &stop, &r.Next, &r.Hash, &r.Cursor, &r.ReversibleFrom, &r.LastSegment, &r.Owner, &r.Attempt, &r.Live, &r.Repair, &r.Details)
 	r.Stop = span.Open
 	if stop != nil {
 		r.Stop = *stop
 	}
-	return r, err
+	return r.Upgraded(), err
 }
 
 func (r records) putRange(ctx context.Context, record ledger.Range) error {
@@ -114,11 +121,15 @@ func (r records) putRange(ctx context.Context, record ledger.Range) error {
 	if !record.IsOpen() {
 		stop = &record.Stop
 	}
-	_, err := r.tx.Exec(ctx, `INSERT INTO `+r.table(rangesTable)+` (`+rangeColumns+`)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)
-		ON CONFLICT (start_block) DO UPDATE SET (`+rangeColumns+`) = ROW (EXCLUDED.*)`,
+	details, err := json.Marshal(record.Details)
+	if err != nil {
+		return fmt.Errorf("encode the ledger: %w", err)
+	}
+	_, err = r.tx.Exec(ctx, `INSERT INTO `+r.table(rangesTable)+` (`+rangeColumns+`, details)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)
+		ON CONFLICT (start_block) DO UPDATE SET (`+rangeColumns+`, details) = ROW (EXCLUDED.*)`,
 		record.Start, stop, record.Next, record.Hash, record.Cursor, record.ReversibleFrom,
-		record.LastSegment, record.Owner, record.Attempt, record.Live, record.Repair)
+		record.LastSegment, record.Owner, record.Attempt, record.Live, record.Repair, string(details))
 	return err
 }
 

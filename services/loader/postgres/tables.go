@@ -3,7 +3,6 @@ package postgres
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -19,7 +18,14 @@ func DDL(schemaName string, layout schema.Layout) ([]string, error) {
 		return nil, err
 	}
 	createSchema := `CREATE SCHEMA IF NOT EXISTS ` + pgx.Identifier{schemaName}.Sanitize()
-	return slices.Concat([]string{createSchema}, createStatements(schemaName, layout.Tables), poolViewStatements(schemaName, layout)), nil
+	statements := append([]string{createSchema}, createStatements(schemaName, layout.Tables)...)
+	for _, table := range layout.Tables {
+		statements = append(statements, `ALTER TABLE `+tableName(schemaName, table)+fullIdentity)
+	}
+	if views := poolViews(schemaName, layout); len(views) > 0 {
+		statements = append(append(statements, createNotes(schemaName)), viewStatements(schemaName, views)...)
+	}
+	return statements, nil
 }
 
 // makeTables adds what change adds, and checks that every table is as the layout says.
@@ -36,10 +42,33 @@ func makeTables(ctx context.Context, tx pgx.Tx, schemaName string, change ledger
 	if err := execAll(ctx, tx, addColumnStatements(schemaName, change.Layout)...); err != nil {
 		return err
 	}
-	if err := checkColumns(ctx, tx, schemaName, layout); err != nil || change.Layout.Empty() {
+	if err := checkColumns(ctx, tx, schemaName, layout); err != nil {
+		return err
+	}
+	if err := identifyRows(ctx, tx, schemaName, layout); err != nil {
 		return err
 	}
 	return makePoolViews(ctx, tx, schemaName, layout)
+}
+
+// fullIdentity lets an undo delete from a table that is published, whether or not it has its key yet.
+const fullIdentity = ` REPLICA IDENTITY FULL`
+
+// identifyRows gives fullIdentity to the tables, and their partitions, that the role owns and nobody has chosen one for.
+func identifyRows(ctx context.Context, tx pgx.Tx, schemaName string, layout schema.Layout) error {
+	names := make([]string, len(layout.Tables))
+	for i, table := range layout.Tables {
+		names[i] = tableName(schemaName, table)
+	}
+	rows, _ := tx.Query(ctx, `SELECT format('ALTER TABLE %s', c.oid::regclass) || $2::text
+		FROM unnest($1::text[]::regclass[]) WITH ORDINALITY AS t (root, place),
+			LATERAL (SELECT root UNION SELECT relid FROM pg_partition_tree(root)) AS p (relid) JOIN pg_class c ON c.oid = p.relid
+		WHERE c.relkind = 'r' AND c.relreplident = 'd' AND pg_has_role(c.relowner, 'USAGE') ORDER BY place`, names, fullIdentity)
+	statements, err := pgx.CollectRows(rows, pgx.RowTo[string])
+	if err != nil {
+		return err
+	}
+	return execAll(ctx, tx, statements...)
 }
 
 // createOrAdopt takes an empty table of the same name as it is: a DBA may have

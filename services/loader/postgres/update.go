@@ -46,6 +46,11 @@ func (db *Database) Update(ctx context.Context, schema string, update func(*ledg
 				return err
 			}
 		}
+		if change.Before.LayoutRules == 0 {
+			if err := r.upgrade(ctx); err != nil {
+				return err
+			}
+		}
 		if err := makeTables(ctx, tx, schema, change); err != nil {
 			return err
 		}

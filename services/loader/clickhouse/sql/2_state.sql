@@ -1,7 +1,14 @@
 [[- /* What the rest of a query knows of the ledger, given its block as "at". */]]
 [[- define "run"]](SELECT runs FROM [[.]]._weir_held_) AS held,
     -- Only the rows since the last gap count, and none if the block itself is missing.
-    toInt64(arrayMin(arrayPushBack(arrayMap(run -> if(run.1 <= at AND at < run.2, run.1, at + 1), held), at + 1))) AS since,
+    toInt64(arrayMin(arrayPushBack(arrayMap(run -> if(run.1 <= at AND at < run.2, run.1, at + 1), held), at + 1))) AS after_gap,
+    -- Blocks from files depend on the pools that the notes had when they were computed. For each revision of the
+    -- notes, and then for one yet to come, this is where the last such blocks end that do not know of it.
+    (SELECT revisions FROM [[.]]._weir_noted_) AS all_revisions,
+    (
+        SELECT arrayMap(place -> arrayMax(arrayMap(s -> if(s.1 <= at AND s.3 < place, toInt64(s.2), 0), noted)), range(1, length(revisions) + 2))
+        FROM [[.]]._weir_noted_
+    ) AS unaware,
     (
         SELECT toInt64(maxOrNull(block_num)) FROM (
             SELECT block_num FROM [[.]].block_digest_event_manifest
@@ -12,17 +19,21 @@
 
 [[- /* Folds the rows that are "wanted" into a state for each pool. */]]
 [[- define "fold"]]amounts AS (
-        SELECT pool, protocol, token0, token1, block_num, block_num >= since AS recent, _weir_shape_ AS shape,
+        SELECT pool, protocol, token0, token1, block_num,
+            -- To a pool, blocks that were computed before it was known are a gap too.
+            greatest(after_gap, unaware[if(ifNull(noted_in, 0) = 0, -1, toInt64(assumeNotNull(noted_in)))]) AS since, block_num >= since AS recent, _weir_shape_ AS shape,
             sqrt_price_x96, tick, liquidity, protocol_fee, lp_fee, reserve0, reserve1, total_supply, total_supply_delta,
             `created.tx_hash`, `created.fee`, `created.tick_spacing`, `created.hooks`,
             `liquidity_changes.tick_lower`, `liquidity_changes.tick_upper`, `liquidity_changes.liquidity_delta`,
             `balances.amount`[indexOf(`balances.token`, token0)] AS amount0, `balances.amount`[indexOf(`balances.token`, token1)] AS amount1
-        FROM [[.]].block_digest_pool_changeset PREWHERE wanted AND block_num <= at AND [[template "recorded"]]
+        FROM [[.]].block_digest_pool_changeset
+        LEFT JOIN (SELECT key, max(indexOf(all_revisions, revision)) AS noted_in FROM [[.]]._weir_notes_ WHERE wanted_key GROUP BY key) AS notes ON key = pool
+        PREWHERE wanted AND block_num <= at AND [[template "recorded"]]
     ), known AS (
         -- A pool starts with zeros. Each _block is where a value was last set, and -1 if it has not been.
         WITH if(complete, 0, NULL) AS zero
         SELECT pool AS its_pool, any(protocol) AS its_protocol, any(token0) AS its_token0, any(token1) AS its_token1, [[template "creation"]],
-            max(recent AND shape >= 4096) AS complete,
+            max(recent AND shape >= 4096) AS complete, any(since) AS its_since,
             ifNull(argMaxIf(sqrt_price_x96, block_num, recent), zero) AS last_price,
             ifNull(argMaxIf(tick, block_num, recent), zero) AS last_tick,
             ifNull(argMaxIf(liquidity, block_num, recent), zero) AS last_liquidity,
@@ -64,7 +75,7 @@ SELECT its_pool AS pool, its_protocol AS protocol, its_token0 AS token0, its_tok
         toUInt256(last_liquidity + liquidity_delta), NULL) AS liquidity,
     if(protocol != 'v2', toInt32(last_protocol_fee), NULL) AS protocol_fee,
     -- A hook changes a dynamic fee with no event, so any base block may hide a change.
-    multiIf(protocol = 'v4' AND fee != 8388608 AND since <= at, fee, lp_fee_block > ifNull(last_base_block, -1), toInt32(last_lp_fee), NULL) AS lp_fee,
+    multiIf(protocol = 'v4' AND fee != 8388608 AND its_since <= at, fee, lp_fee_block > ifNull(last_base_block, -1), toInt32(last_lp_fee), NULL) AS lp_fee,
     if(protocol = 'v2', last_reserve0, NULL) AS reserve0,
     if(protocol = 'v2', last_reserve1, NULL) AS reserve1,
     if(protocol = 'v2', toUInt256(last_supply + supply_delta), NULL) AS total_supply,
@@ -86,17 +97,18 @@ FROM summed[[end]]
         )
     ) AS deciding,
     pool = lower({pool:String}) AND (has(deciding.1, block_num) OR block_num >= deciding.2 AND bitAnd(_weir_shape_, 3840) > 0) AS wanted,
+    key = lower({pool:String}) AS wanted_key,
     [[template "fold" .]][[end]]
 
-[[- define "all states"]][[template "run" .]], true AS wanted, [[template "fold" .]][[end]]
+[[- define "all states"]][[template "run" .]], true AS wanted, startsWith(key, '0x') AS wanted_key, [[template "fold" .]][[end]]
 
 [[- define "head"]]assumeNotNull((SELECT max(toUInt64(run.2 - 1)) FROM [[.]]._weir_held_ ARRAY JOIN runs AS run))[[end -]]
 
-CREATE VIEW IF NOT EXISTS [[.]].pool_state AS
+CREATE OR REPLACE VIEW [[.]].pool_state AS
 WITH {block:UInt64} AS at, [[template "one state" .]];
 
-CREATE VIEW IF NOT EXISTS [[.]].all_pool_states AS
+CREATE OR REPLACE VIEW [[.]].all_pool_states AS
 WITH {block:UInt64} AS at, [[template "all states" .]];
 
-CREATE VIEW IF NOT EXISTS [[.]].current_pool_states AS
+CREATE OR REPLACE VIEW [[.]].current_pool_states AS
 WITH [[template "head" .]] AS at, [[template "all states" .]];

@@ -45,20 +45,20 @@ SELECT pool, protocol, token0, token1, block,
     if(amount1 IS NULL, NULL, toBool(protocol = 'v3' AND any(balance1_folded))) AS amount1_folded
 FROM curve GROUP BY pool, protocol, token0, token1, block[[end -]]
 
-CREATE VIEW IF NOT EXISTS [[.]].pool_curve AS
+CREATE OR REPLACE VIEW [[.]].pool_curve AS
 WITH {block:UInt64} AS at, pool = lower({pool:String}) AS curved, states AS (WITH [[template "one state" .]]),
     [[template "curve" .]]
 SELECT pool, tick_lower, tick_upper, running AS liquidity, held0 AS amount0, held1 AS amount1
 FROM curve WHERE complete AND running != 0 ORDER BY tick_lower;
 
-CREATE VIEW IF NOT EXISTS [[.]].pool_reserves AS
+CREATE OR REPLACE VIEW [[.]].pool_reserves AS
 WITH {block:UInt64} AS at, pool = lower({pool:String}) AND protocol = 'v4' AS curved, states AS (WITH [[template "one state" .]]),
     [[template "reserves" .]];
 
-CREATE VIEW IF NOT EXISTS [[.]].all_pool_reserves AS
+CREATE OR REPLACE VIEW [[.]].all_pool_reserves AS
 WITH {block:UInt64} AS at, protocol = 'v4' AS curved, states AS (WITH [[template "all states" .]]),
     [[template "reserves" .]];
 
-CREATE VIEW IF NOT EXISTS [[.]].current_pool_reserves AS
+CREATE OR REPLACE VIEW [[.]].current_pool_reserves AS
 WITH [[template "head" .]] AS at, protocol = 'v4' AS curved, states AS (WITH [[template "all states" .]]),
     [[template "reserves" .]];

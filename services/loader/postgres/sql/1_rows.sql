@@ -17,29 +17,46 @@
   )[[end -]]
 
 -- It finds the ledger when it runs, since the ledger may be made after it.
-CREATE FUNCTION [[.]]._weir_ranges_beside_(beside regclass) RETURNS TABLE (start_block bigint, next_block bigint)
+CREATE OR REPLACE FUNCTION [[.]]._weir_ranges_beside_(beside regclass) RETURNS TABLE (start_block bigint, next_block bigint)
 LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 2 AS $$
 BEGIN
   RETURN QUERY EXECUTE format('SELECT start_block, next_block FROM %s._weir_ranges_',
     (SELECT relnamespace::regnamespace FROM pg_class WHERE oid = beside));
 END $$;
 
-CREATE VIEW [[.]]._weir_held_ AS
+CREATE OR REPLACE VIEW [[.]]._weir_held_ AS
 SELECT lower(run) AS first_block, upper(run) - 1 AS last_block
 FROM unnest((
   SELECT range_agg(int8range(start_block, next_block))
   FROM [[.]]._weir_ranges_beside_([[changesetClass .]])
 )) AS run;
 
+-- Blocks from files depend on the pools that the notes had when they were computed. For each revision of the notes, this is
+-- where the last such blocks end that begin by a block and do not know of it. The row with no revision is for one yet to come.
+CREATE OR REPLACE FUNCTION [[.]]._weir_unaware_(beside regclass, block bigint) RETURNS TABLE (revision text, stop_block bigint)
+LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 2 AS $$
+BEGIN
+  RETURN QUERY EXECUTE format($query$
+    WITH revisions AS (SELECT r.* FROM %s._weir_dataset_, json_array_elements_text(dataset -> 'revisions') WITH ORDINALITY AS r (revision, place)),
+    stops AS (
+      SELECT coalesce(r.place, 0) + 1 AS place, max(s.stop) AS stop
+      FROM %1$s._weir_ranges_ CROSS JOIN json_to_recordset(details -> 'stretches') AS s (start bigint, stop bigint, revision text)
+        LEFT JOIN revisions r USING (revision)
+      WHERE s.revision IS NOT NULL AND s.start <= $1 GROUP BY 1
+    )
+    SELECT revision, coalesce(max(stop) OVER (ORDER BY place), 0) FROM revisions LEFT JOIN stops USING (place)
+    UNION ALL SELECT NULL, max(stop) FROM stops$query$, (SELECT relnamespace::regnamespace FROM pg_class WHERE oid = beside)) USING block;
+END $$;
+
 -- Looking a pool up is quick with the index, and costs a scan of the table without it.
-CREATE FUNCTION [[.]]._weir_indexed_() RETURNS boolean LANGUAGE sql STABLE PARALLEL SAFE
+CREATE OR REPLACE FUNCTION [[.]]._weir_indexed_() RETURNS boolean LANGUAGE sql STABLE PARALLEL SAFE
 RETURN EXISTS (
   SELECT FROM pg_index JOIN pg_class ON oid = indexrelid
   WHERE indrelid = [[changesetClass .]] AND relname = '_weir_pool_shape_' AND indisvalid
 );
 
 -- Queries go by block_num, which has no index of its own to tempt the planner.
-CREATE VIEW [[.]]._weir_changes_ AS
+CREATE OR REPLACE VIEW [[.]]._weir_changes_ AS
 SELECT pool, protocol, token0, token1, block_num, created,
   sqrt_price_x96, tick, liquidity, protocol_fee, lp_fee, reserve0, reserve1, total_supply, total_supply_delta, liquidity_changes,
   ([[template "balance0"]] ->> 'amount')::numeric AS amount0,
@@ -48,7 +65,7 @@ SELECT pool, protocol, token0, token1, block_num, created,
 FROM [[.]].block_digest_pool_changeset;
 
 -- The rows that decide a pool's state at a block: the last of each shape, and the deltas after the value that they add to.
-CREATE FUNCTION [[.]]._weir_deciding_rows_(pool text, block bigint) RETURNS SETOF [[.]]._weir_changes_
+CREATE OR REPLACE FUNCTION [[.]]._weir_deciding_rows_(pool text, block bigint) RETURNS SETOF [[.]]._weir_changes_
 LANGUAGE sql STABLE PARALLEL SAFE
 BEGIN ATOMIC
   WITH RECURSIVE shapes (shape) AS (
@@ -78,7 +95,7 @@ BEGIN ATOMIC
   SELECT * FROM [[.]]._weir_changes_ c WHERE c.pool = $1 AND c.block_num <= $2 AND NOT [[.]]._weir_indexed_(); END;
 
 -- A pool's highest shape is that of its creation, if the dataset holds it.
-CREATE VIEW [[.]]._weir_pools_ AS
+CREATE OR REPLACE VIEW [[.]]._weir_pools_ AS
 SELECT pool, protocol, token0, token1, CASE WHEN created IS NOT NULL THEN block_num::bigint END AS created_block,
   (created ->> 'fee')::integer AS fee, (created ->> 'tick_spacing')::integer AS tick_spacing, created ->> 'hooks' AS hooks
 FROM (
@@ -96,6 +113,6 @@ FROM (
   FROM [[.]]._weir_changes_ WHERE NOT [[.]]._weir_indexed_() GROUP BY pool
 ) AS one_each;
 
-CREATE VIEW [[.]].held_blocks AS SELECT * FROM [[.]]._weir_held_;
+CREATE OR REPLACE VIEW [[.]].held_blocks AS SELECT * FROM [[.]]._weir_held_;
 
-CREATE VIEW [[.]].pools AS SELECT * FROM [[.]]._weir_pools_;
+CREATE OR REPLACE VIEW [[.]].pools AS SELECT * FROM [[.]]._weir_pools_;

@@ -44,7 +44,7 @@
   ) AS r[[end -]]
 
 -- sqrt(1.0001^tick) * 2^96, with the contracts' rounding.
-CREATE FUNCTION [[.]]._weir_sqrt_price_(tick integer) RETURNS numeric LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+CREATE OR REPLACE FUNCTION [[.]]._weir_sqrt_price_(tick integer) RETURNS numeric LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
   one CONSTANT numeric := 340282366920938463463374607431768211456;
   factors CONSTANT numeric[] := ARRAY[ [[- range $bit, $ratio := tickRatios]][[if $bit]],[[end]]
@@ -62,7 +62,7 @@ BEGIN
   RETURN div(ratio - 1, 4294967296) + 1;
 END $$;
 
-CREATE FUNCTION [[.]].pool_curve(pool text, block bigint)
+CREATE OR REPLACE FUNCTION [[.]].pool_curve(pool text, block bigint)
 RETURNS TABLE (pool text, tick_lower integer, tick_upper integer, liquidity numeric, amount0 numeric, amount1 numeric)
 LANGUAGE sql STABLE PARALLEL SAFE SET jit = off
 BEGIN ATOMIC
@@ -70,17 +70,17 @@ BEGIN ATOMIC
   [[template "curve" .]]
   SELECT * FROM curve ORDER BY 2; END;
 
-CREATE FUNCTION [[.]].pool_reserves(pool text, block bigint) RETURNS [[template "reserves columns"]]
+CREATE OR REPLACE FUNCTION [[.]].pool_reserves(pool text, block bigint) RETURNS [[template "reserves columns"]]
 LANGUAGE sql STABLE PARALLEL SAFE ROWS 1 SET jit = off
 BEGIN ATOMIC
   WITH states AS MATERIALIZED (SELECT * FROM [[.]].pool_state($1, $2)),
   [[template "reserves" .]]; END;
 
-CREATE FUNCTION [[.]].all_pool_reserves(block bigint) RETURNS [[template "reserves columns"]]
+CREATE OR REPLACE FUNCTION [[.]].all_pool_reserves(block bigint) RETURNS [[template "reserves columns"]]
 LANGUAGE sql STABLE PARALLEL SAFE SET jit = off SET enable_nestloop = off
 BEGIN ATOMIC
   WITH states AS MATERIALIZED (SELECT * FROM [[.]].all_pool_states($1)),
   [[template "reserves" .]]; END;
 
-CREATE VIEW [[.]].current_pool_reserves AS
+CREATE OR REPLACE VIEW [[.]].current_pool_reserves AS
 SELECT * FROM [[.]].all_pool_reserves((SELECT max(last_block) FROM [[.]]._weir_held_));

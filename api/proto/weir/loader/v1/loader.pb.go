@@ -224,6 +224,8 @@ type Output struct {
 	// The message's full name.
 	Message       string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
 	BytesEncoding string `protobuf:"bytes,3,opt,name=bytes_encoding,json=bytesEncoding,proto3" json:"bytes_encoding,omitempty"`
+	// The version of the rules by which a new dataset's tables are made. 0 is 1.
+	LayoutRules   uint32 `protobuf:"varint,4,opt,name=layout_rules,json=layoutRules,proto3" json:"layout_rules,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -279,6 +281,13 @@ func (x *Output) GetBytesEncoding() string {
 	return ""
 }
 
+func (x *Output) GetLayoutRules() uint32 {
+	if x != nil {
+		return x.LayoutRules
+	}
+	return 0
+}
+
 // Range is a claim on some blocks, with its recovery record. The dataset holds
 // those from span.start up to position.next_block.
 type Range struct {
@@ -292,7 +301,11 @@ type Range struct {
 	// Whether the last segment came from the chain head.
 	Live bool `protobuf:"varint,6,opt,name=live,proto3" json:"live,omitempty"`
 	// Whether the range is a hole that Repair made.
-	Repair        bool `protobuf:"varint,7,opt,name=repair,proto3" json:"repair,omitempty"`
+	Repair bool `protobuf:"varint,7,opt,name=repair,proto3" json:"repair,omitempty"`
+	// How the held blocks were computed, in ascending order.
+	Stretches []*Stretch `protobuf:"bytes,8,rep,name=stretches,proto3" json:"stretches,omitempty"`
+	// The time of the last block loaded, in Unix milliseconds, or 0.
+	LastBlockTime int64 `protobuf:"varint,9,opt,name=last_block_time,json=lastBlockTime,proto3" json:"last_block_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -376,6 +389,73 @@ func (x *Range) GetRepair() bool {
 	return false
 }
 
+func (x *Range) GetStretches() []*Stretch {
+	if x != nil {
+		return x.Stretches
+	}
+	return nil
+}
+
+func (x *Range) GetLastBlockTime() int64 {
+	if x != nil {
+		return x.LastBlockTime
+	}
+	return 0
+}
+
+// Stretch is consecutive blocks of one origin.
+type Stretch struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Span          *Span                  `protobuf:"bytes,1,opt,name=span,proto3" json:"span,omitempty"`
+	Origin        *v1.Origin             `protobuf:"bytes,2,opt,name=origin,proto3" json:"origin,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Stretch) Reset() {
+	*x = Stretch{}
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Stretch) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Stretch) ProtoMessage() {}
+
+func (x *Stretch) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Stretch.ProtoReflect.Descriptor instead.
+func (*Stretch) Descriptor() ([]byte, []int) {
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Stretch) GetSpan() *Span {
+	if x != nil {
+		return x.Span
+	}
+	return nil
+}
+
+func (x *Stretch) GetOrigin() *v1.Origin {
+	if x != nil {
+		return x.Origin
+	}
+	return nil
+}
+
 // Dataset is one schema, filled by one module on one chain.
 type Dataset struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -392,14 +472,18 @@ type Dataset struct {
 	// The blocks that the dataset holds.
 	Held []*Span `protobuf:"bytes,8,rep,name=held,proto3" json:"held,omitempty"`
 	// What is missing between lowest_block and the highest block held.
-	Gaps          []*Span `protobuf:"bytes,9,rep,name=gaps,proto3" json:"gaps,omitempty"`
+	Gaps []*Span `protobuf:"bytes,9,rep,name=gaps,proto3" json:"gaps,omitempty"`
+	// The version of the rules by which its tables are made.
+	LayoutRules uint32 `protobuf:"varint,10,opt,name=layout_rules,json=layoutRules,proto3" json:"layout_rules,omitempty"`
+	// The revisions of its notes, oldest first.
+	Revisions     []string `protobuf:"bytes,11,rep,name=revisions,proto3" json:"revisions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Dataset) Reset() {
 	*x = Dataset{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[4]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -411,7 +495,7 @@ func (x *Dataset) String() string {
 func (*Dataset) ProtoMessage() {}
 
 func (x *Dataset) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[4]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -424,7 +508,7 @@ func (x *Dataset) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Dataset.ProtoReflect.Descriptor instead.
 func (*Dataset) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{4}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Dataset) GetSchema() string {
@@ -490,6 +574,20 @@ func (x *Dataset) GetGaps() []*Span {
 	return nil
 }
 
+func (x *Dataset) GetLayoutRules() uint32 {
+	if x != nil {
+		return x.LayoutRules
+	}
+	return 0
+}
+
+func (x *Dataset) GetRevisions() []string {
+	if x != nil {
+		return x.Revisions
+	}
+	return nil
+}
+
 type OpenRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Schema string                 `protobuf:"bytes,1,opt,name=schema,proto3" json:"schema,omitempty"`
@@ -505,14 +603,19 @@ type OpenRequest struct {
 	Wanted *Span `protobuf:"bytes,7,opt,name=wanted,proto3" json:"wanted,omitempty"`
 	// Changes to the dataset's policy. A run sends it, even empty, when it
 	// starts and not when it reconnects; the answer then has notices.
-	Constraints   *ConstraintPolicy `protobuf:"bytes,8,opt,name=constraints,proto3" json:"constraints,omitempty"`
+	Constraints *ConstraintPolicy `protobuf:"bytes,8,opt,name=constraints,proto3" json:"constraints,omitempty"`
+	// The dataset that the caller's spool belongs to, if any. No dataset is then
+	// made, and another is refused unless `weir setup` has readied it.
+	DatasetId string `protobuf:"bytes,9,opt,name=dataset_id,json=datasetId,proto3" json:"dataset_id,omitempty"`
+	// The caller is `weir setup`.
+	Setup         bool `protobuf:"varint,10,opt,name=setup,proto3" json:"setup,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *OpenRequest) Reset() {
 	*x = OpenRequest{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[5]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -524,7 +627,7 @@ func (x *OpenRequest) String() string {
 func (*OpenRequest) ProtoMessage() {}
 
 func (x *OpenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[5]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -537,7 +640,7 @@ func (x *OpenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenRequest.ProtoReflect.Descriptor instead.
 func (*OpenRequest) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{5}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *OpenRequest) GetSchema() string {
@@ -596,6 +699,20 @@ func (x *OpenRequest) GetConstraints() *ConstraintPolicy {
 	return nil
 }
 
+func (x *OpenRequest) GetDatasetId() string {
+	if x != nil {
+		return x.DatasetId
+	}
+	return ""
+}
+
+func (x *OpenRequest) GetSetup() bool {
+	if x != nil {
+		return x.Setup
+	}
+	return false
+}
+
 type OpenResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Dataset *Dataset               `protobuf:"bytes,1,opt,name=dataset,proto3" json:"dataset,omitempty"`
@@ -607,7 +724,7 @@ type OpenResponse struct {
 
 func (x *OpenResponse) Reset() {
 	*x = OpenResponse{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[6]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -619,7 +736,7 @@ func (x *OpenResponse) String() string {
 func (*OpenResponse) ProtoMessage() {}
 
 func (x *OpenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[6]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -632,7 +749,7 @@ func (x *OpenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenResponse.ProtoReflect.Descriptor instead.
 func (*OpenResponse) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{6}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *OpenResponse) GetDataset() *Dataset {
@@ -663,7 +780,7 @@ type Writer struct {
 
 func (x *Writer) Reset() {
 	*x = Writer{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[7]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -675,7 +792,7 @@ func (x *Writer) String() string {
 func (*Writer) ProtoMessage() {}
 
 func (x *Writer) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[7]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -688,7 +805,7 @@ func (x *Writer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Writer.ProtoReflect.Descriptor instead.
 func (*Writer) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{7}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Writer) GetSchema() string {
@@ -731,14 +848,16 @@ type ClaimRequest struct {
 	Writer *Writer                `protobuf:"bytes,1,opt,name=writer,proto3" json:"writer,omitempty"`
 	Wanted *Span                  `protobuf:"bytes,2,opt,name=wanted,proto3" json:"wanted,omitempty"`
 	// The caller streams final blocks only, so a tail is cut back to finality.
-	FinalOnly     bool `protobuf:"varint,3,opt,name=final_only,json=finalOnly,proto3" json:"final_only,omitempty"`
+	FinalOnly bool `protobuf:"varint,3,opt,name=final_only,json=finalOnly,proto3" json:"final_only,omitempty"`
+	// The owners of the other lanes of the caller's spool. They are not fenced if it takes over from them.
+	Siblings      []string `protobuf:"bytes,4,rep,name=siblings,proto3" json:"siblings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ClaimRequest) Reset() {
 	*x = ClaimRequest{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[8]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -750,7 +869,7 @@ func (x *ClaimRequest) String() string {
 func (*ClaimRequest) ProtoMessage() {}
 
 func (x *ClaimRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[8]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -763,7 +882,7 @@ func (x *ClaimRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimRequest.ProtoReflect.Descriptor instead.
 func (*ClaimRequest) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{8}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ClaimRequest) GetWriter() *Writer {
@@ -787,6 +906,13 @@ func (x *ClaimRequest) GetFinalOnly() bool {
 	return false
 }
 
+func (x *ClaimRequest) GetSiblings() []string {
+	if x != nil {
+		return x.Siblings
+	}
+	return nil
+}
+
 type ClaimResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Dataset       *Dataset               `protobuf:"bytes,1,opt,name=dataset,proto3" json:"dataset,omitempty"`
@@ -796,7 +922,7 @@ type ClaimResponse struct {
 
 func (x *ClaimResponse) Reset() {
 	*x = ClaimResponse{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[9]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -808,7 +934,7 @@ func (x *ClaimResponse) String() string {
 func (*ClaimResponse) ProtoMessage() {}
 
 func (x *ClaimResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[9]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -821,7 +947,7 @@ func (x *ClaimResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimResponse.ProtoReflect.Descriptor instead.
 func (*ClaimResponse) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{9}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ClaimResponse) GetDataset() *Dataset {
@@ -847,7 +973,7 @@ type ApplyRequest struct {
 
 func (x *ApplyRequest) Reset() {
 	*x = ApplyRequest{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[10]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -859,7 +985,7 @@ func (x *ApplyRequest) String() string {
 func (*ApplyRequest) ProtoMessage() {}
 
 func (x *ApplyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[10]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -872,7 +998,7 @@ func (x *ApplyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyRequest.ProtoReflect.Descriptor instead.
 func (*ApplyRequest) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{10}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ApplyRequest) GetPart() isApplyRequest_Part {
@@ -943,7 +1069,7 @@ type ApplyResponse struct {
 
 func (x *ApplyResponse) Reset() {
 	*x = ApplyResponse{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[11]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -955,7 +1081,7 @@ func (x *ApplyResponse) String() string {
 func (*ApplyResponse) ProtoMessage() {}
 
 func (x *ApplyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[11]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -968,7 +1094,7 @@ func (x *ApplyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyResponse.ProtoReflect.Descriptor instead.
 func (*ApplyResponse) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{11}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ApplyResponse) GetRange() *Range {
@@ -995,7 +1121,7 @@ type RepairRequest struct {
 
 func (x *RepairRequest) Reset() {
 	*x = RepairRequest{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[12]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1007,7 +1133,7 @@ func (x *RepairRequest) String() string {
 func (*RepairRequest) ProtoMessage() {}
 
 func (x *RepairRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[12]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1020,7 +1146,7 @@ func (x *RepairRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RepairRequest.ProtoReflect.Descriptor instead.
 func (*RepairRequest) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{12}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *RepairRequest) GetWriter() *Writer {
@@ -1046,7 +1172,7 @@ type RepairResponse struct {
 
 func (x *RepairResponse) Reset() {
 	*x = RepairResponse{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[13]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1058,7 +1184,7 @@ func (x *RepairResponse) String() string {
 func (*RepairResponse) ProtoMessage() {}
 
 func (x *RepairResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[13]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1071,7 +1197,7 @@ func (x *RepairResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RepairResponse.ProtoReflect.Descriptor instead.
 func (*RepairResponse) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{13}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *RepairResponse) GetDataset() *Dataset {
@@ -1081,30 +1207,32 @@ func (x *RepairResponse) GetDataset() *Dataset {
 	return nil
 }
 
-type PoolsRequest struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Schema string                 `protobuf:"bytes,1,opt,name=schema,proto3" json:"schema,omitempty"`
-	// Only pools created below this block.
-	Before        uint64 `protobuf:"varint,2,opt,name=before,proto3" json:"before,omitempty"`
+// Note is a value that a revision gave to a key.
+type Note struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Key   string                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	Value string                 `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
+	// Not read by WriteNotes.
+	Revision      string `protobuf:"bytes,3,opt,name=revision,proto3" json:"revision,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *PoolsRequest) Reset() {
-	*x = PoolsRequest{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[14]
+func (x *Note) Reset() {
+	*x = Note{}
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *PoolsRequest) String() string {
+func (x *Note) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*PoolsRequest) ProtoMessage() {}
+func (*Note) ProtoMessage() {}
 
-func (x *PoolsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[14]
+func (x *Note) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1115,48 +1243,101 @@ func (x *PoolsRequest) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use PoolsRequest.ProtoReflect.Descriptor instead.
-func (*PoolsRequest) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{14}
+// Deprecated: Use Note.ProtoReflect.Descriptor instead.
+func (*Note) Descriptor() ([]byte, []int) {
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{15}
 }
 
-func (x *PoolsRequest) GetSchema() string {
+func (x *Note) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *Note) GetValue() string {
+	if x != nil {
+		return x.Value
+	}
+	return ""
+}
+
+func (x *Note) GetRevision() string {
+	if x != nil {
+		return x.Revision
+	}
+	return ""
+}
+
+type ReadNotesRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Schema        string                 `protobuf:"bytes,1,opt,name=schema,proto3" json:"schema,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadNotesRequest) Reset() {
+	*x = ReadNotesRequest{}
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadNotesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadNotesRequest) ProtoMessage() {}
+
+func (x *ReadNotesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadNotesRequest.ProtoReflect.Descriptor instead.
+func (*ReadNotesRequest) Descriptor() ([]byte, []int) {
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *ReadNotesRequest) GetSchema() string {
 	if x != nil {
 		return x.Schema
 	}
 	return ""
 }
 
-func (x *PoolsRequest) GetBefore() uint64 {
-	if x != nil {
-		return x.Before
-	}
-	return 0
-}
-
-type PoolsResponse struct {
+type ReadNotesResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Some of the pools, as lines of a pools file.
-	Lines         string `protobuf:"bytes,1,opt,name=lines,proto3" json:"lines,omitempty"`
+	// In the first answer only.
+	Dataset *Dataset `protobuf:"bytes,1,opt,name=dataset,proto3" json:"dataset,omitempty"`
+	// Some notes of its revisions, in no order. For each key, the latest revision counts.
+	Notes         []*Note `protobuf:"bytes,2,rep,name=notes,proto3" json:"notes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *PoolsResponse) Reset() {
-	*x = PoolsResponse{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[15]
+func (x *ReadNotesResponse) Reset() {
+	*x = ReadNotesResponse{}
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *PoolsResponse) String() string {
+func (x *ReadNotesResponse) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*PoolsResponse) ProtoMessage() {}
+func (*ReadNotesResponse) ProtoMessage() {}
 
-func (x *PoolsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[15]
+func (x *ReadNotesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1167,16 +1348,225 @@ func (x *PoolsResponse) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use PoolsResponse.ProtoReflect.Descriptor instead.
-func (*PoolsResponse) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{15}
+// Deprecated: Use ReadNotesResponse.ProtoReflect.Descriptor instead.
+func (*ReadNotesResponse) Descriptor() ([]byte, []int) {
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{17}
 }
 
-func (x *PoolsResponse) GetLines() string {
+func (x *ReadNotesResponse) GetDataset() *Dataset {
+	if x != nil {
+		return x.Dataset
+	}
+	return nil
+}
+
+func (x *ReadNotesResponse) GetNotes() []*Note {
+	if x != nil {
+		return x.Notes
+	}
+	return nil
+}
+
+type WriteNotesRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The first request has the writer, and how many revisions it has read.
+	Writer        *Writer `protobuf:"bytes,1,opt,name=writer,proto3" json:"writer,omitempty"`
+	Revisions     uint32  `protobuf:"varint,2,opt,name=revisions,proto3" json:"revisions,omitempty"`
+	Notes         []*Note `protobuf:"bytes,3,rep,name=notes,proto3" json:"notes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WriteNotesRequest) Reset() {
+	*x = WriteNotesRequest{}
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WriteNotesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WriteNotesRequest) ProtoMessage() {}
+
+func (x *WriteNotesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WriteNotesRequest.ProtoReflect.Descriptor instead.
+func (*WriteNotesRequest) Descriptor() ([]byte, []int) {
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *WriteNotesRequest) GetWriter() *Writer {
+	if x != nil {
+		return x.Writer
+	}
+	return nil
+}
+
+func (x *WriteNotesRequest) GetRevisions() uint32 {
+	if x != nil {
+		return x.Revisions
+	}
+	return 0
+}
+
+func (x *WriteNotesRequest) GetNotes() []*Note {
+	if x != nil {
+		return x.Notes
+	}
+	return nil
+}
+
+type WriteNotesResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Dataset       *Dataset               `protobuf:"bytes,1,opt,name=dataset,proto3" json:"dataset,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WriteNotesResponse) Reset() {
+	*x = WriteNotesResponse{}
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WriteNotesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WriteNotesResponse) ProtoMessage() {}
+
+func (x *WriteNotesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WriteNotesResponse.ProtoReflect.Descriptor instead.
+func (*WriteNotesResponse) Descriptor() ([]byte, []int) {
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *WriteNotesResponse) GetDataset() *Dataset {
+	if x != nil {
+		return x.Dataset
+	}
+	return nil
+}
+
+type ReadBackRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Schema        string                 `protobuf:"bytes,1,opt,name=schema,proto3" json:"schema,omitempty"`
+	Blocks        []*Span                `protobuf:"bytes,2,rep,name=blocks,proto3" json:"blocks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadBackRequest) Reset() {
+	*x = ReadBackRequest{}
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadBackRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadBackRequest) ProtoMessage() {}
+
+func (x *ReadBackRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadBackRequest.ProtoReflect.Descriptor instead.
+func (*ReadBackRequest) Descriptor() ([]byte, []int) {
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *ReadBackRequest) GetSchema() string {
+	if x != nil {
+		return x.Schema
+	}
+	return ""
+}
+
+func (x *ReadBackRequest) GetBlocks() []*Span {
+	if x != nil {
+		return x.Blocks
+	}
+	return nil
+}
+
+type ReadBackResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Some of the answer, in a form that is the kind's own.
+	Lines         []string `protobuf:"bytes,1,rep,name=lines,proto3" json:"lines,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadBackResponse) Reset() {
+	*x = ReadBackResponse{}
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadBackResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadBackResponse) ProtoMessage() {}
+
+func (x *ReadBackResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadBackResponse.ProtoReflect.Descriptor instead.
+func (*ReadBackResponse) Descriptor() ([]byte, []int) {
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *ReadBackResponse) GetLines() []string {
 	if x != nil {
 		return x.Lines
 	}
-	return ""
+	return nil
 }
 
 type StatusRequest struct {
@@ -1189,7 +1579,7 @@ type StatusRequest struct {
 
 func (x *StatusRequest) Reset() {
 	*x = StatusRequest{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[16]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1201,7 +1591,7 @@ func (x *StatusRequest) String() string {
 func (*StatusRequest) ProtoMessage() {}
 
 func (x *StatusRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[16]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1214,7 +1604,7 @@ func (x *StatusRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusRequest.ProtoReflect.Descriptor instead.
 func (*StatusRequest) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{16}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *StatusRequest) GetSchema() string {
@@ -1233,7 +1623,7 @@ type StatusResponse struct {
 
 func (x *StatusResponse) Reset() {
 	*x = StatusResponse{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[17]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1245,7 +1635,7 @@ func (x *StatusResponse) String() string {
 func (*StatusResponse) ProtoMessage() {}
 
 func (x *StatusResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[17]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1258,7 +1648,7 @@ func (x *StatusResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusResponse.ProtoReflect.Descriptor instead.
 func (*StatusResponse) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{17}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *StatusResponse) GetDatasets() []*Dataset {
@@ -1281,7 +1671,7 @@ type ApplyRequest_Begin struct {
 
 func (x *ApplyRequest_Begin) Reset() {
 	*x = ApplyRequest_Begin{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[19]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1293,7 +1683,7 @@ func (x *ApplyRequest_Begin) String() string {
 func (*ApplyRequest_Begin) ProtoMessage() {}
 
 func (x *ApplyRequest_Begin) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[19]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1306,7 +1696,7 @@ func (x *ApplyRequest_Begin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyRequest_Begin.ProtoReflect.Descriptor instead.
 func (*ApplyRequest_Begin) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{10, 0}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{11, 0}
 }
 
 func (x *ApplyRequest_Begin) GetWriter() *Writer {
@@ -1354,11 +1744,12 @@ const file_weir_loader_v1_loader_proto_rawDesc = "" +
 	"\bsettings\x18\x05 \x03(\v2$.weir.loader.v1.Module.SettingsEntryR\bsettings\x1a;\n" +
 	"\rSettingsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x83\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa6\x01\n" +
 	"\x06Output\x128\n" +
 	"\x05files\x18\x01 \x01(\v2\".google.protobuf.FileDescriptorSetR\x05files\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12%\n" +
-	"\x0ebytes_encoding\x18\x03 \x01(\tR\rbytesEncoding\"\xe7\x01\n" +
+	"\x0ebytes_encoding\x18\x03 \x01(\tR\rbytesEncoding\x12!\n" +
+	"\flayout_rules\x18\x04 \x01(\rR\vlayoutRules\"\xc6\x02\n" +
 	"\x05Range\x12(\n" +
 	"\x04span\x18\x01 \x01(\v2\x14.weir.loader.v1.SpanR\x04span\x125\n" +
 	"\bposition\x18\x02 \x01(\v2\x19.weir.segment.v1.PositionR\bposition\x12!\n" +
@@ -1366,7 +1757,12 @@ const file_weir_loader_v1_loader_proto_rawDesc = "" +
 	"\x05owner\x18\x04 \x01(\tR\x05owner\x12\x18\n" +
 	"\aattempt\x18\x05 \x01(\x04R\aattempt\x12\x12\n" +
 	"\x04live\x18\x06 \x01(\bR\x04live\x12\x16\n" +
-	"\x06repair\x18\a \x01(\bR\x06repair\"\xeb\x02\n" +
+	"\x06repair\x18\a \x01(\bR\x06repair\x125\n" +
+	"\tstretches\x18\b \x03(\v2\x17.weir.loader.v1.StretchR\tstretches\x12&\n" +
+	"\x0flast_block_time\x18\t \x01(\x03R\rlastBlockTime\"d\n" +
+	"\aStretch\x12(\n" +
+	"\x04span\x18\x01 \x01(\v2\x14.weir.loader.v1.SpanR\x04span\x12/\n" +
+	"\x06origin\x18\x02 \x01(\v2\x17.weir.segment.v1.OriginR\x06origin\"\xac\x03\n" +
 	"\aDataset\x12\x16\n" +
 	"\x06schema\x18\x01 \x01(\tR\x06schema\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x124\n" +
@@ -1376,8 +1772,11 @@ const file_weir_loader_v1_loader_proto_rawDesc = "" +
 	"\flowest_block\x18\x06 \x01(\x04H\x00R\vlowestBlock\x88\x01\x01\x12-\n" +
 	"\x06ranges\x18\a \x03(\v2\x15.weir.loader.v1.RangeR\x06ranges\x12(\n" +
 	"\x04held\x18\b \x03(\v2\x14.weir.loader.v1.SpanR\x04held\x12(\n" +
-	"\x04gaps\x18\t \x03(\v2\x14.weir.loader.v1.SpanR\x04gapsB\x0f\n" +
-	"\r_lowest_block\"\xef\x02\n" +
+	"\x04gaps\x18\t \x03(\v2\x14.weir.loader.v1.SpanR\x04gaps\x12!\n" +
+	"\flayout_rules\x18\n" +
+	" \x01(\rR\vlayoutRules\x12\x1c\n" +
+	"\trevisions\x18\v \x03(\tR\trevisionsB\x0f\n" +
+	"\r_lowest_block\"\xa4\x03\n" +
 	"\vOpenRequest\x12\x16\n" +
 	"\x06schema\x18\x01 \x01(\tR\x06schema\x12.\n" +
 	"\x06module\x18\x02 \x01(\v2\x16.weir.loader.v1.ModuleR\x06module\x12.\n" +
@@ -1386,7 +1785,11 @@ const file_weir_loader_v1_loader_proto_rawDesc = "" +
 	"\x0fallow_additions\x18\x05 \x01(\bR\x0eallowAdditions\x12\x14\n" +
 	"\x05owner\x18\x06 \x01(\tR\x05owner\x12,\n" +
 	"\x06wanted\x18\a \x01(\v2\x14.weir.loader.v1.SpanR\x06wanted\x12B\n" +
-	"\vconstraints\x18\b \x01(\v2 .weir.loader.v1.ConstraintPolicyR\vconstraintsB\x0f\n" +
+	"\vconstraints\x18\b \x01(\v2 .weir.loader.v1.ConstraintPolicyR\vconstraints\x12\x1d\n" +
+	"\n" +
+	"dataset_id\x18\t \x01(\tR\tdatasetId\x12\x14\n" +
+	"\x05setup\x18\n" +
+	" \x01(\bR\x05setupB\x0f\n" +
 	"\r_lowest_block\"[\n" +
 	"\fOpenResponse\x121\n" +
 	"\adataset\x18\x01 \x01(\v2\x17.weir.loader.v1.DatasetR\adataset\x12\x18\n" +
@@ -1398,12 +1801,13 @@ const file_weir_loader_v1_loader_proto_rawDesc = "" +
 	"\vmodule_hash\x18\x03 \x01(\tR\n" +
 	"moduleHash\x12\x16\n" +
 	"\x06layout\x18\x04 \x01(\tR\x06layout\x12\x14\n" +
-	"\x05owner\x18\x05 \x01(\tR\x05owner\"\x8b\x01\n" +
+	"\x05owner\x18\x05 \x01(\tR\x05owner\"\xa7\x01\n" +
 	"\fClaimRequest\x12.\n" +
 	"\x06writer\x18\x01 \x01(\v2\x16.weir.loader.v1.WriterR\x06writer\x12,\n" +
 	"\x06wanted\x18\x02 \x01(\v2\x14.weir.loader.v1.SpanR\x06wanted\x12\x1d\n" +
 	"\n" +
-	"final_only\x18\x03 \x01(\bR\tfinalOnly\"B\n" +
+	"final_only\x18\x03 \x01(\bR\tfinalOnly\x12\x1a\n" +
+	"\bsiblings\x18\x04 \x03(\tR\bsiblings\"B\n" +
 	"\rClaimResponse\x121\n" +
 	"\adataset\x18\x01 \x01(\v2\x17.weir.loader.v1.DatasetR\adataset\"\xb7\x02\n" +
 	"\fApplyRequest\x12:\n" +
@@ -1423,12 +1827,27 @@ const file_weir_loader_v1_loader_proto_rawDesc = "" +
 	"\x06writer\x18\x01 \x01(\v2\x16.weir.loader.v1.WriterR\x06writer\x12,\n" +
 	"\x06blocks\x18\x02 \x03(\v2\x14.weir.loader.v1.SpanR\x06blocks\"C\n" +
 	"\x0eRepairResponse\x121\n" +
-	"\adataset\x18\x01 \x01(\v2\x17.weir.loader.v1.DatasetR\adataset\">\n" +
-	"\fPoolsRequest\x12\x16\n" +
-	"\x06schema\x18\x01 \x01(\tR\x06schema\x12\x16\n" +
-	"\x06before\x18\x02 \x01(\x04R\x06before\"%\n" +
-	"\rPoolsResponse\x12\x14\n" +
-	"\x05lines\x18\x01 \x01(\tR\x05lines\"7\n" +
+	"\adataset\x18\x01 \x01(\v2\x17.weir.loader.v1.DatasetR\adataset\"J\n" +
+	"\x04Note\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value\x12\x1a\n" +
+	"\brevision\x18\x03 \x01(\tR\brevision\"*\n" +
+	"\x10ReadNotesRequest\x12\x16\n" +
+	"\x06schema\x18\x01 \x01(\tR\x06schema\"r\n" +
+	"\x11ReadNotesResponse\x121\n" +
+	"\adataset\x18\x01 \x01(\v2\x17.weir.loader.v1.DatasetR\adataset\x12*\n" +
+	"\x05notes\x18\x02 \x03(\v2\x14.weir.loader.v1.NoteR\x05notes\"\x8d\x01\n" +
+	"\x11WriteNotesRequest\x12.\n" +
+	"\x06writer\x18\x01 \x01(\v2\x16.weir.loader.v1.WriterR\x06writer\x12\x1c\n" +
+	"\trevisions\x18\x02 \x01(\rR\trevisions\x12*\n" +
+	"\x05notes\x18\x03 \x03(\v2\x14.weir.loader.v1.NoteR\x05notes\"G\n" +
+	"\x12WriteNotesResponse\x121\n" +
+	"\adataset\x18\x01 \x01(\v2\x17.weir.loader.v1.DatasetR\adataset\"W\n" +
+	"\x0fReadBackRequest\x12\x16\n" +
+	"\x06schema\x18\x01 \x01(\tR\x06schema\x12,\n" +
+	"\x06blocks\x18\x02 \x03(\v2\x14.weir.loader.v1.SpanR\x06blocks\"(\n" +
+	"\x10ReadBackResponse\x12\x14\n" +
+	"\x05lines\x18\x01 \x03(\tR\x05lines\"7\n" +
 	"\rStatusRequest\x12\x1b\n" +
 	"\x06schema\x18\x01 \x01(\tH\x00R\x06schema\x88\x01\x01B\t\n" +
 	"\a_schema\"E\n" +
@@ -1437,13 +1856,16 @@ const file_weir_loader_v1_loader_proto_rawDesc = "" +
 	"\bDatabase\x12\x18\n" +
 	"\x14DATABASE_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11DATABASE_POSTGRES\x10\x01\x12\x17\n" +
-	"\x13DATABASE_CLICKHOUSE\x10\x022\xba\x03\n" +
+	"\x13DATABASE_CLICKHOUSE\x10\x022\xee\x04\n" +
 	"\rLoaderService\x12A\n" +
 	"\x04Open\x12\x1b.weir.loader.v1.OpenRequest\x1a\x1c.weir.loader.v1.OpenResponse\x12D\n" +
 	"\x05Claim\x12\x1c.weir.loader.v1.ClaimRequest\x1a\x1d.weir.loader.v1.ClaimResponse\x12F\n" +
 	"\x05Apply\x12\x1c.weir.loader.v1.ApplyRequest\x1a\x1d.weir.loader.v1.ApplyResponse(\x01\x12G\n" +
-	"\x06Repair\x12\x1d.weir.loader.v1.RepairRequest\x1a\x1e.weir.loader.v1.RepairResponse\x12F\n" +
-	"\x05Pools\x12\x1c.weir.loader.v1.PoolsRequest\x1a\x1d.weir.loader.v1.PoolsResponse0\x01\x12G\n" +
+	"\x06Repair\x12\x1d.weir.loader.v1.RepairRequest\x1a\x1e.weir.loader.v1.RepairResponse\x12R\n" +
+	"\tReadNotes\x12 .weir.loader.v1.ReadNotesRequest\x1a!.weir.loader.v1.ReadNotesResponse0\x01\x12U\n" +
+	"\n" +
+	"WriteNotes\x12!.weir.loader.v1.WriteNotesRequest\x1a\".weir.loader.v1.WriteNotesResponse(\x01\x12O\n" +
+	"\bReadBack\x12\x1f.weir.loader.v1.ReadBackRequest\x1a .weir.loader.v1.ReadBackResponse0\x01\x12G\n" +
 	"\x06Status\x12\x1d.weir.loader.v1.StatusRequest\x1a\x1e.weir.loader.v1.StatusResponseB=Z;github.com/weir-data/weir/api/proto/weir/loader/v1;loaderv1b\x06proto3"
 
 var (
@@ -1459,81 +1881,101 @@ func file_weir_loader_v1_loader_proto_rawDescGZIP() []byte {
 }
 
 var file_weir_loader_v1_loader_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_weir_loader_v1_loader_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_weir_loader_v1_loader_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_weir_loader_v1_loader_proto_goTypes = []any{
 	(Database)(0),                          // 0: weir.loader.v1.Database
 	(*Span)(nil),                           // 1: weir.loader.v1.Span
 	(*Module)(nil),                         // 2: weir.loader.v1.Module
 	(*Output)(nil),                         // 3: weir.loader.v1.Output
 	(*Range)(nil),                          // 4: weir.loader.v1.Range
-	(*Dataset)(nil),                        // 5: weir.loader.v1.Dataset
-	(*OpenRequest)(nil),                    // 6: weir.loader.v1.OpenRequest
-	(*OpenResponse)(nil),                   // 7: weir.loader.v1.OpenResponse
-	(*Writer)(nil),                         // 8: weir.loader.v1.Writer
-	(*ClaimRequest)(nil),                   // 9: weir.loader.v1.ClaimRequest
-	(*ClaimResponse)(nil),                  // 10: weir.loader.v1.ClaimResponse
-	(*ApplyRequest)(nil),                   // 11: weir.loader.v1.ApplyRequest
-	(*ApplyResponse)(nil),                  // 12: weir.loader.v1.ApplyResponse
-	(*RepairRequest)(nil),                  // 13: weir.loader.v1.RepairRequest
-	(*RepairResponse)(nil),                 // 14: weir.loader.v1.RepairResponse
-	(*PoolsRequest)(nil),                   // 15: weir.loader.v1.PoolsRequest
-	(*PoolsResponse)(nil),                  // 16: weir.loader.v1.PoolsResponse
-	(*StatusRequest)(nil),                  // 17: weir.loader.v1.StatusRequest
-	(*StatusResponse)(nil),                 // 18: weir.loader.v1.StatusResponse
-	nil,                                    // 19: weir.loader.v1.Module.SettingsEntry
-	(*ApplyRequest_Begin)(nil),             // 20: weir.loader.v1.ApplyRequest.Begin
-	(*descriptorpb.FileDescriptorSet)(nil), // 21: google.protobuf.FileDescriptorSet
-	(*v1.Position)(nil),                    // 22: weir.segment.v1.Position
-	(*ConstraintPolicy)(nil),               // 23: weir.loader.v1.ConstraintPolicy
-	(*v1.Chunk)(nil),                       // 24: weir.segment.v1.Chunk
-	(*durationpb.Duration)(nil),            // 25: google.protobuf.Duration
-	(*v1.Header)(nil),                      // 26: weir.segment.v1.Header
+	(*Stretch)(nil),                        // 5: weir.loader.v1.Stretch
+	(*Dataset)(nil),                        // 6: weir.loader.v1.Dataset
+	(*OpenRequest)(nil),                    // 7: weir.loader.v1.OpenRequest
+	(*OpenResponse)(nil),                   // 8: weir.loader.v1.OpenResponse
+	(*Writer)(nil),                         // 9: weir.loader.v1.Writer
+	(*ClaimRequest)(nil),                   // 10: weir.loader.v1.ClaimRequest
+	(*ClaimResponse)(nil),                  // 11: weir.loader.v1.ClaimResponse
+	(*ApplyRequest)(nil),                   // 12: weir.loader.v1.ApplyRequest
+	(*ApplyResponse)(nil),                  // 13: weir.loader.v1.ApplyResponse
+	(*RepairRequest)(nil),                  // 14: weir.loader.v1.RepairRequest
+	(*RepairResponse)(nil),                 // 15: weir.loader.v1.RepairResponse
+	(*Note)(nil),                           // 16: weir.loader.v1.Note
+	(*ReadNotesRequest)(nil),               // 17: weir.loader.v1.ReadNotesRequest
+	(*ReadNotesResponse)(nil),              // 18: weir.loader.v1.ReadNotesResponse
+	(*WriteNotesRequest)(nil),              // 19: weir.loader.v1.WriteNotesRequest
+	(*WriteNotesResponse)(nil),             // 20: weir.loader.v1.WriteNotesResponse
+	(*ReadBackRequest)(nil),                // 21: weir.loader.v1.ReadBackRequest
+	(*ReadBackResponse)(nil),               // 22: weir.loader.v1.ReadBackResponse
+	(*StatusRequest)(nil),                  // 23: weir.loader.v1.StatusRequest
+	(*StatusResponse)(nil),                 // 24: weir.loader.v1.StatusResponse
+	nil,                                    // 25: weir.loader.v1.Module.SettingsEntry
+	(*ApplyRequest_Begin)(nil),             // 26: weir.loader.v1.ApplyRequest.Begin
+	(*descriptorpb.FileDescriptorSet)(nil), // 27: google.protobuf.FileDescriptorSet
+	(*v1.Position)(nil),                    // 28: weir.segment.v1.Position
+	(*v1.Origin)(nil),                      // 29: weir.segment.v1.Origin
+	(*ConstraintPolicy)(nil),               // 30: weir.loader.v1.ConstraintPolicy
+	(*v1.Chunk)(nil),                       // 31: weir.segment.v1.Chunk
+	(*durationpb.Duration)(nil),            // 32: google.protobuf.Duration
+	(*v1.Header)(nil),                      // 33: weir.segment.v1.Header
 }
 var file_weir_loader_v1_loader_proto_depIdxs = []int32{
-	19, // 0: weir.loader.v1.Module.settings:type_name -> weir.loader.v1.Module.SettingsEntry
-	21, // 1: weir.loader.v1.Output.files:type_name -> google.protobuf.FileDescriptorSet
+	25, // 0: weir.loader.v1.Module.settings:type_name -> weir.loader.v1.Module.SettingsEntry
+	27, // 1: weir.loader.v1.Output.files:type_name -> google.protobuf.FileDescriptorSet
 	1,  // 2: weir.loader.v1.Range.span:type_name -> weir.loader.v1.Span
-	22, // 3: weir.loader.v1.Range.position:type_name -> weir.segment.v1.Position
-	0,  // 4: weir.loader.v1.Dataset.database:type_name -> weir.loader.v1.Database
-	2,  // 5: weir.loader.v1.Dataset.module:type_name -> weir.loader.v1.Module
-	4,  // 6: weir.loader.v1.Dataset.ranges:type_name -> weir.loader.v1.Range
-	1,  // 7: weir.loader.v1.Dataset.held:type_name -> weir.loader.v1.Span
-	1,  // 8: weir.loader.v1.Dataset.gaps:type_name -> weir.loader.v1.Span
-	2,  // 9: weir.loader.v1.OpenRequest.module:type_name -> weir.loader.v1.Module
-	3,  // 10: weir.loader.v1.OpenRequest.output:type_name -> weir.loader.v1.Output
-	1,  // 11: weir.loader.v1.OpenRequest.wanted:type_name -> weir.loader.v1.Span
-	23, // 12: weir.loader.v1.OpenRequest.constraints:type_name -> weir.loader.v1.ConstraintPolicy
-	5,  // 13: weir.loader.v1.OpenResponse.dataset:type_name -> weir.loader.v1.Dataset
-	8,  // 14: weir.loader.v1.ClaimRequest.writer:type_name -> weir.loader.v1.Writer
-	1,  // 15: weir.loader.v1.ClaimRequest.wanted:type_name -> weir.loader.v1.Span
-	5,  // 16: weir.loader.v1.ClaimResponse.dataset:type_name -> weir.loader.v1.Dataset
-	20, // 17: weir.loader.v1.ApplyRequest.begin:type_name -> weir.loader.v1.ApplyRequest.Begin
-	24, // 18: weir.loader.v1.ApplyRequest.chunk:type_name -> weir.segment.v1.Chunk
-	4,  // 19: weir.loader.v1.ApplyResponse.range:type_name -> weir.loader.v1.Range
-	25, // 20: weir.loader.v1.ApplyResponse.took:type_name -> google.protobuf.Duration
-	8,  // 21: weir.loader.v1.RepairRequest.writer:type_name -> weir.loader.v1.Writer
-	1,  // 22: weir.loader.v1.RepairRequest.blocks:type_name -> weir.loader.v1.Span
-	5,  // 23: weir.loader.v1.RepairResponse.dataset:type_name -> weir.loader.v1.Dataset
-	5,  // 24: weir.loader.v1.StatusResponse.datasets:type_name -> weir.loader.v1.Dataset
-	8,  // 25: weir.loader.v1.ApplyRequest.Begin.writer:type_name -> weir.loader.v1.Writer
-	26, // 26: weir.loader.v1.ApplyRequest.Begin.header:type_name -> weir.segment.v1.Header
-	6,  // 27: weir.loader.v1.LoaderService.Open:input_type -> weir.loader.v1.OpenRequest
-	9,  // 28: weir.loader.v1.LoaderService.Claim:input_type -> weir.loader.v1.ClaimRequest
-	11, // 29: weir.loader.v1.LoaderService.Apply:input_type -> weir.loader.v1.ApplyRequest
-	13, // 30: weir.loader.v1.LoaderService.Repair:input_type -> weir.loader.v1.RepairRequest
-	15, // 31: weir.loader.v1.LoaderService.Pools:input_type -> weir.loader.v1.PoolsRequest
-	17, // 32: weir.loader.v1.LoaderService.Status:input_type -> weir.loader.v1.StatusRequest
-	7,  // 33: weir.loader.v1.LoaderService.Open:output_type -> weir.loader.v1.OpenResponse
-	10, // 34: weir.loader.v1.LoaderService.Claim:output_type -> weir.loader.v1.ClaimResponse
-	12, // 35: weir.loader.v1.LoaderService.Apply:output_type -> weir.loader.v1.ApplyResponse
-	14, // 36: weir.loader.v1.LoaderService.Repair:output_type -> weir.loader.v1.RepairResponse
-	16, // 37: weir.loader.v1.LoaderService.Pools:output_type -> weir.loader.v1.PoolsResponse
-	18, // 38: weir.loader.v1.LoaderService.Status:output_type -> weir.loader.v1.StatusResponse
-	33, // [33:39] is the sub-list for method output_type
-	27, // [27:33] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	28, // 3: weir.loader.v1.Range.position:type_name -> weir.segment.v1.Position
+	5,  // 4: weir.loader.v1.Range.stretches:type_name -> weir.loader.v1.Stretch
+	1,  // 5: weir.loader.v1.Stretch.span:type_name -> weir.loader.v1.Span
+	29, // 6: weir.loader.v1.Stretch.origin:type_name -> weir.segment.v1.Origin
+	0,  // 7: weir.loader.v1.Dataset.database:type_name -> weir.loader.v1.Database
+	2,  // 8: weir.loader.v1.Dataset.module:type_name -> weir.loader.v1.Module
+	4,  // 9: weir.loader.v1.Dataset.ranges:type_name -> weir.loader.v1.Range
+	1,  // 10: weir.loader.v1.Dataset.held:type_name -> weir.loader.v1.Span
+	1,  // 11: weir.loader.v1.Dataset.gaps:type_name -> weir.loader.v1.Span
+	2,  // 12: weir.loader.v1.OpenRequest.module:type_name -> weir.loader.v1.Module
+	3,  // 13: weir.loader.v1.OpenRequest.output:type_name -> weir.loader.v1.Output
+	1,  // 14: weir.loader.v1.OpenRequest.wanted:type_name -> weir.loader.v1.Span
+	30, // 15: weir.loader.v1.OpenRequest.constraints:type_name -> weir.loader.v1.ConstraintPolicy
+	6,  // 16: weir.loader.v1.OpenResponse.dataset:type_name -> weir.loader.v1.Dataset
+	9,  // 17: weir.loader.v1.ClaimRequest.writer:type_name -> weir.loader.v1.Writer
+	1,  // 18: weir.loader.v1.ClaimRequest.wanted:type_name -> weir.loader.v1.Span
+	6,  // 19: weir.loader.v1.ClaimResponse.dataset:type_name -> weir.loader.v1.Dataset
+	26, // 20: weir.loader.v1.ApplyRequest.begin:type_name -> weir.loader.v1.ApplyRequest.Begin
+	31, // 21: weir.loader.v1.ApplyRequest.chunk:type_name -> weir.segment.v1.Chunk
+	4,  // 22: weir.loader.v1.ApplyResponse.range:type_name -> weir.loader.v1.Range
+	32, // 23: weir.loader.v1.ApplyResponse.took:type_name -> google.protobuf.Duration
+	9,  // 24: weir.loader.v1.RepairRequest.writer:type_name -> weir.loader.v1.Writer
+	1,  // 25: weir.loader.v1.RepairRequest.blocks:type_name -> weir.loader.v1.Span
+	6,  // 26: weir.loader.v1.RepairResponse.dataset:type_name -> weir.loader.v1.Dataset
+	6,  // 27: weir.loader.v1.ReadNotesResponse.dataset:type_name -> weir.loader.v1.Dataset
+	16, // 28: weir.loader.v1.ReadNotesResponse.notes:type_name -> weir.loader.v1.Note
+	9,  // 29: weir.loader.v1.WriteNotesRequest.writer:type_name -> weir.loader.v1.Writer
+	16, // 30: weir.loader.v1.WriteNotesRequest.notes:type_name -> weir.loader.v1.Note
+	6,  // 31: weir.loader.v1.WriteNotesResponse.dataset:type_name -> weir.loader.v1.Dataset
+	1,  // 32: weir.loader.v1.ReadBackRequest.blocks:type_name -> weir.loader.v1.Span
+	6,  // 33: weir.loader.v1.StatusResponse.datasets:type_name -> weir.loader.v1.Dataset
+	9,  // 34: weir.loader.v1.ApplyRequest.Begin.writer:type_name -> weir.loader.v1.Writer
+	33, // 35: weir.loader.v1.ApplyRequest.Begin.header:type_name -> weir.segment.v1.Header
+	7,  // 36: weir.loader.v1.LoaderService.Open:input_type -> weir.loader.v1.OpenRequest
+	10, // 37: weir.loader.v1.LoaderService.Claim:input_type -> weir.loader.v1.ClaimRequest
+	12, // 38: weir.loader.v1.LoaderService.Apply:input_type -> weir.loader.v1.ApplyRequest
+	14, // 39: weir.loader.v1.LoaderService.Repair:input_type -> weir.loader.v1.RepairRequest
+	17, // 40: weir.loader.v1.LoaderService.ReadNotes:input_type -> weir.loader.v1.ReadNotesRequest
+	19, // 41: weir.loader.v1.LoaderService.WriteNotes:input_type -> weir.loader.v1.WriteNotesRequest
+	21, // 42: weir.loader.v1.LoaderService.ReadBack:input_type -> weir.loader.v1.ReadBackRequest
+	23, // 43: weir.loader.v1.LoaderService.Status:input_type -> weir.loader.v1.StatusRequest
+	8,  // 44: weir.loader.v1.LoaderService.Open:output_type -> weir.loader.v1.OpenResponse
+	11, // 45: weir.loader.v1.LoaderService.Claim:output_type -> weir.loader.v1.ClaimResponse
+	13, // 46: weir.loader.v1.LoaderService.Apply:output_type -> weir.loader.v1.ApplyResponse
+	15, // 47: weir.loader.v1.LoaderService.Repair:output_type -> weir.loader.v1.RepairResponse
+	18, // 48: weir.loader.v1.LoaderService.ReadNotes:output_type -> weir.loader.v1.ReadNotesResponse
+	20, // 49: weir.loader.v1.LoaderService.WriteNotes:output_type -> weir.loader.v1.WriteNotesResponse
+	22, // 50: weir.loader.v1.LoaderService.ReadBack:output_type -> weir.loader.v1.ReadBackResponse
+	24, // 51: weir.loader.v1.LoaderService.Status:output_type -> weir.loader.v1.StatusResponse
+	44, // [44:52] is the sub-list for method output_type
+	36, // [36:44] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_weir_loader_v1_loader_proto_init() }
@@ -1542,21 +1984,21 @@ func file_weir_loader_v1_loader_proto_init() {
 		return
 	}
 	file_weir_loader_v1_constraints_proto_init()
-	file_weir_loader_v1_loader_proto_msgTypes[4].OneofWrappers = []any{}
 	file_weir_loader_v1_loader_proto_msgTypes[5].OneofWrappers = []any{}
-	file_weir_loader_v1_loader_proto_msgTypes[10].OneofWrappers = []any{
+	file_weir_loader_v1_loader_proto_msgTypes[6].OneofWrappers = []any{}
+	file_weir_loader_v1_loader_proto_msgTypes[11].OneofWrappers = []any{
 		(*ApplyRequest_Begin_)(nil),
 		(*ApplyRequest_Chunk)(nil),
 		(*ApplyRequest_Piece)(nil),
 	}
-	file_weir_loader_v1_loader_proto_msgTypes[16].OneofWrappers = []any{}
+	file_weir_loader_v1_loader_proto_msgTypes[22].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_loader_v1_loader_proto_rawDesc), len(file_weir_loader_v1_loader_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   20,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

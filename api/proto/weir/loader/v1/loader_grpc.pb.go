@@ -19,12 +19,14 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	LoaderService_Open_FullMethodName   = "/weir.loader.v1.LoaderService/Open"
-	LoaderService_Claim_FullMethodName  = "/weir.loader.v1.LoaderService/Claim"
-	LoaderService_Apply_FullMethodName  = "/weir.loader.v1.LoaderService/Apply"
-	LoaderService_Repair_FullMethodName = "/weir.loader.v1.LoaderService/Repair"
-	LoaderService_Pools_FullMethodName  = "/weir.loader.v1.LoaderService/Pools"
-	LoaderService_Status_FullMethodName = "/weir.loader.v1.LoaderService/Status"
+	LoaderService_Open_FullMethodName       = "/weir.loader.v1.LoaderService/Open"
+	LoaderService_Claim_FullMethodName      = "/weir.loader.v1.LoaderService/Claim"
+	LoaderService_Apply_FullMethodName      = "/weir.loader.v1.LoaderService/Apply"
+	LoaderService_Repair_FullMethodName     = "/weir.loader.v1.LoaderService/Repair"
+	LoaderService_ReadNotes_FullMethodName  = "/weir.loader.v1.LoaderService/ReadNotes"
+	LoaderService_WriteNotes_FullMethodName = "/weir.loader.v1.LoaderService/WriteNotes"
+	LoaderService_ReadBack_FullMethodName   = "/weir.loader.v1.LoaderService/ReadBack"
+	LoaderService_Status_FullMethodName     = "/weir.loader.v1.LoaderService/Status"
 )
 
 // LoaderServiceClient is the client API for LoaderService service.
@@ -47,8 +49,12 @@ type LoaderServiceClient interface {
 	Apply(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[ApplyRequest, ApplyResponse], error)
 	// Repair deletes final blocks, and gives the caller the hole as a claim.
 	Repair(ctx context.Context, in *RepairRequest, opts ...grpc.CallOption) (*RepairResponse, error)
-	// Pools lists the Uniswap pools whose creation a pool-state dataset holds.
-	Pools(ctx context.Context, in *PoolsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[PoolsResponse], error)
+	// ReadNotes returns what runs have noted about a dataset, for later runs.
+	ReadNotes(ctx context.Context, in *ReadNotesRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadNotesResponse], error)
+	// WriteNotes adds a revision to the notes, unless somebody else has since they were read.
+	WriteNotes(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[WriteNotesRequest, WriteNotesResponse], error)
+	// ReadBack returns what the dataset's kind of module needs to know of some blocks' rows.
+	ReadBack(ctx context.Context, in *ReadBackRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadBackResponse], error)
 	// Status describes datasets.
 	Status(ctx context.Context, in *StatusRequest, opts ...grpc.CallOption) (*StatusResponse, error)
 }
@@ -104,13 +110,13 @@ func (c *loaderServiceClient) Repair(ctx context.Context, in *RepairRequest, opt
 	return out, nil
 }
 
-func (c *loaderServiceClient) Pools(ctx context.Context, in *PoolsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[PoolsResponse], error) {
+func (c *loaderServiceClient) ReadNotes(ctx context.Context, in *ReadNotesRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadNotesResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &LoaderService_ServiceDesc.Streams[1], LoaderService_Pools_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &LoaderService_ServiceDesc.Streams[1], LoaderService_ReadNotes_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
-	x := &grpc.GenericClientStream[PoolsRequest, PoolsResponse]{ClientStream: stream}
+	x := &grpc.GenericClientStream[ReadNotesRequest, ReadNotesResponse]{ClientStream: stream}
 	if err := x.ClientStream.SendMsg(in); err != nil {
 		return nil, err
 	}
@@ -121,7 +127,39 @@ func (c *loaderServiceClient) Pools(ctx context.Context, in *PoolsRequest, opts 
 }
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type LoaderService_PoolsClient = grpc.ServerStreamingClient[PoolsResponse]
+type LoaderService_ReadNotesClient = grpc.ServerStreamingClient[ReadNotesResponse]
+
+func (c *loaderServiceClient) WriteNotes(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[WriteNotesRequest, WriteNotesResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &LoaderService_ServiceDesc.Streams[2], LoaderService_WriteNotes_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[WriteNotesRequest, WriteNotesResponse]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type LoaderService_WriteNotesClient = grpc.ClientStreamingClient[WriteNotesRequest, WriteNotesResponse]
+
+func (c *loaderServiceClient) ReadBack(ctx context.Context, in *ReadBackRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadBackResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &LoaderService_ServiceDesc.Streams[3], LoaderService_ReadBack_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[ReadBackRequest, ReadBackResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type LoaderService_ReadBackClient = grpc.ServerStreamingClient[ReadBackResponse]
 
 func (c *loaderServiceClient) Status(ctx context.Context, in *StatusRequest, opts ...grpc.CallOption) (*StatusResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
@@ -153,8 +191,12 @@ type LoaderServiceServer interface {
 	Apply(grpc.ClientStreamingServer[ApplyRequest, ApplyResponse]) error
 	// Repair deletes final blocks, and gives the caller the hole as a claim.
 	Repair(context.Context, *RepairRequest) (*RepairResponse, error)
-	// Pools lists the Uniswap pools whose creation a pool-state dataset holds.
-	Pools(*PoolsRequest, grpc.ServerStreamingServer[PoolsResponse]) error
+	// ReadNotes returns what runs have noted about a dataset, for later runs.
+	ReadNotes(*ReadNotesRequest, grpc.ServerStreamingServer[ReadNotesResponse]) error
+	// WriteNotes adds a revision to the notes, unless somebody else has since they were read.
+	WriteNotes(grpc.ClientStreamingServer[WriteNotesRequest, WriteNotesResponse]) error
+	// ReadBack returns what the dataset's kind of module needs to know of some blocks' rows.
+	ReadBack(*ReadBackRequest, grpc.ServerStreamingServer[ReadBackResponse]) error
 	// Status describes datasets.
 	Status(context.Context, *StatusRequest) (*StatusResponse, error)
 	mustEmbedUnimplementedLoaderServiceServer()
@@ -179,8 +221,14 @@ func (UnimplementedLoaderServiceServer) Apply(grpc.ClientStreamingServer[ApplyRe
 func (UnimplementedLoaderServiceServer) Repair(context.Context, *RepairRequest) (*RepairResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Repair not implemented")
 }
-func (UnimplementedLoaderServiceServer) Pools(*PoolsRequest, grpc.ServerStreamingServer[PoolsResponse]) error {
-	return status.Error(codes.Unimplemented, "method Pools not implemented")
+func (UnimplementedLoaderServiceServer) ReadNotes(*ReadNotesRequest, grpc.ServerStreamingServer[ReadNotesResponse]) error {
+	return status.Error(codes.Unimplemented, "method ReadNotes not implemented")
+}
+func (UnimplementedLoaderServiceServer) WriteNotes(grpc.ClientStreamingServer[WriteNotesRequest, WriteNotesResponse]) error {
+	return status.Error(codes.Unimplemented, "method WriteNotes not implemented")
+}
+func (UnimplementedLoaderServiceServer) ReadBack(*ReadBackRequest, grpc.ServerStreamingServer[ReadBackResponse]) error {
+	return status.Error(codes.Unimplemented, "method ReadBack not implemented")
 }
 func (UnimplementedLoaderServiceServer) Status(context.Context, *StatusRequest) (*StatusResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Status not implemented")
@@ -267,16 +315,34 @@ func _LoaderService_Repair_Handler(srv interface{}, ctx context.Context, dec fun
 	return interceptor(ctx, in, info, handler)
 }
 
-func _LoaderService_Pools_Handler(srv interface{}, stream grpc.ServerStream) error {
-	m := new(PoolsRequest)
+func _LoaderService_ReadNotes_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(ReadNotesRequest)
 	if err := stream.RecvMsg(m); err != nil {
 		return err
 	}
-	return srv.(LoaderServiceServer).Pools(m, &grpc.GenericServerStream[PoolsRequest, PoolsResponse]{ServerStream: stream})
+	return srv.(LoaderServiceServer).ReadNotes(m, &grpc.GenericServerStream[ReadNotesRequest, ReadNotesResponse]{ServerStream: stream})
 }
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type LoaderService_PoolsServer = grpc.ServerStreamingServer[PoolsResponse]
+type LoaderService_ReadNotesServer = grpc.ServerStreamingServer[ReadNotesResponse]
+
+func _LoaderService_WriteNotes_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(LoaderServiceServer).WriteNotes(&grpc.GenericServerStream[WriteNotesRequest, WriteNotesResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type LoaderService_WriteNotesServer = grpc.ClientStreamingServer[WriteNotesRequest, WriteNotesResponse]
+
+func _LoaderService_ReadBack_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(ReadBackRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(LoaderServiceServer).ReadBack(m, &grpc.GenericServerStream[ReadBackRequest, ReadBackResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type LoaderService_ReadBackServer = grpc.ServerStreamingServer[ReadBackResponse]
 
 func _LoaderService_Status_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(StatusRequest)
@@ -327,8 +393,18 @@ var LoaderService_ServiceDesc = grpc.ServiceDesc{
 			ClientStreams: true,
 		},
 		{
-			StreamName:    "Pools",
-			Handler:       _LoaderService_Pools_Handler,
+			StreamName:    "ReadNotes",
+			Handler:       _LoaderService_ReadNotes_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "WriteNotes",
+			Handler:       _LoaderService_WriteNotes_Handler,
+			ClientStreams: true,
+		},
+		{
+			StreamName:    "ReadBack",
+			Handler:       _LoaderService_ReadBack_Handler,
 			ServerStreams: true,
 		},
 	},

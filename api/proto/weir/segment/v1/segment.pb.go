@@ -164,6 +164,8 @@ type Header struct {
 	Traceparent string `protobuf:"bytes,7,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
 	// The last block's time, in Unix milliseconds. 0 if the segment has no block.
 	LastBlockTime int64 `protobuf:"varint,8,opt,name=last_block_time,json=lastBlockTime,proto3" json:"last_block_time,omitempty"`
+	// How its rows were computed. Absent in format 1.
+	Origin        *Origin `protobuf:"bytes,9,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -254,6 +256,68 @@ func (x *Header) GetLastBlockTime() int64 {
 	return 0
 }
 
+func (x *Header) GetOrigin() *Origin {
+	if x != nil {
+		return x.Origin
+	}
+	return nil
+}
+
+// Origin says how some blocks' rows were computed.
+type Origin struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The version of Weir's own rules for making rows.
+	Rules uint32 `protobuf:"varint,1,opt,name=rules,proto3" json:"rules,omitempty"`
+	// The revision of the dataset's notes that the rows depend on. Empty if they depend on none.
+	Revision      string `protobuf:"bytes,2,opt,name=revision,proto3" json:"revision,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Origin) Reset() {
+	*x = Origin{}
+	mi := &file_weir_segment_v1_segment_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Origin) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Origin) ProtoMessage() {}
+
+func (x *Origin) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_segment_v1_segment_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Origin.ProtoReflect.Descriptor instead.
+func (*Origin) Descriptor() ([]byte, []int) {
+	return file_weir_segment_v1_segment_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Origin) GetRules() uint32 {
+	if x != nil {
+		return x.Rules
+	}
+	return 0
+}
+
+func (x *Origin) GetRevision() string {
+	if x != nil {
+		return x.Revision
+	}
+	return ""
+}
+
 // Chunk describes some whole rows of one table, in the database's bulk format.
 type Chunk struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -274,7 +338,7 @@ type Chunk struct {
 
 func (x *Chunk) Reset() {
 	*x = Chunk{}
-	mi := &file_weir_segment_v1_segment_proto_msgTypes[2]
+	mi := &file_weir_segment_v1_segment_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -286,7 +350,7 @@ func (x *Chunk) String() string {
 func (*Chunk) ProtoMessage() {}
 
 func (x *Chunk) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_segment_v1_segment_proto_msgTypes[2]
+	mi := &file_weir_segment_v1_segment_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -299,7 +363,7 @@ func (x *Chunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Chunk.ProtoReflect.Descriptor instead.
 func (*Chunk) Descriptor() ([]byte, []int) {
-	return file_weir_segment_v1_segment_proto_rawDescGZIP(), []int{2}
+	return file_weir_segment_v1_segment_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Chunk) GetTable() uint32 {
@@ -362,7 +426,7 @@ type Footer struct {
 
 func (x *Footer) Reset() {
 	*x = Footer{}
-	mi := &file_weir_segment_v1_segment_proto_msgTypes[3]
+	mi := &file_weir_segment_v1_segment_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -374,7 +438,7 @@ func (x *Footer) String() string {
 func (*Footer) ProtoMessage() {}
 
 func (x *Footer) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_segment_v1_segment_proto_msgTypes[3]
+	mi := &file_weir_segment_v1_segment_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -387,7 +451,7 @@ func (x *Footer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Footer.ProtoReflect.Descriptor instead.
 func (*Footer) Descriptor() ([]byte, []int) {
-	return file_weir_segment_v1_segment_proto_rawDescGZIP(), []int{3}
+	return file_weir_segment_v1_segment_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Footer) GetHeader() *Header {
@@ -414,7 +478,7 @@ const file_weir_segment_v1_segment_proto_rawDesc = "" +
 	"next_block\x18\x01 \x01(\x04R\tnextBlock\x12\x1b\n" +
 	"\tlast_hash\x18\x02 \x01(\tR\blastHash\x12\x16\n" +
 	"\x06cursor\x18\x03 \x01(\tR\x06cursor\x12'\n" +
-	"\x0freversible_from\x18\x04 \x01(\x04R\x0ereversibleFrom\"\x87\x02\n" +
+	"\x0freversible_from\x18\x04 \x01(\x04R\x0ereversibleFrom\"\xb8\x02\n" +
 	"\x06Header\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12-\n" +
 	"\x04from\x18\x02 \x01(\v2\x19.weir.segment.v1.PositionR\x04from\x12)\n" +
@@ -424,7 +488,11 @@ const file_weir_segment_v1_segment_proto_rawDesc = "" +
 	"\x04live\x18\x05 \x01(\bR\x04live\x12\x16\n" +
 	"\x06blocks\x18\x06 \x01(\x04R\x06blocks\x12 \n" +
 	"\vtraceparent\x18\a \x01(\tR\vtraceparent\x12&\n" +
-	"\x0flast_block_time\x18\b \x01(\x03R\rlastBlockTime\"\xda\x01\n" +
+	"\x0flast_block_time\x18\b \x01(\x03R\rlastBlockTime\x12/\n" +
+	"\x06origin\x18\t \x01(\v2\x17.weir.segment.v1.OriginR\x06origin\":\n" +
+	"\x06Origin\x12\x14\n" +
+	"\x05rules\x18\x01 \x01(\rR\x05rules\x12\x1a\n" +
+	"\brevision\x18\x02 \x01(\tR\brevision\"\xda\x01\n" +
 	"\x05Chunk\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\rR\x05table\x12\x12\n" +
 	"\x04rows\x18\x02 \x01(\rR\x04rows\x12\x16\n" +
@@ -454,25 +522,27 @@ func file_weir_segment_v1_segment_proto_rawDescGZIP() []byte {
 }
 
 var file_weir_segment_v1_segment_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_weir_segment_v1_segment_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_weir_segment_v1_segment_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_weir_segment_v1_segment_proto_goTypes = []any{
 	(Compression)(0), // 0: weir.segment.v1.Compression
 	(*Position)(nil), // 1: weir.segment.v1.Position
 	(*Header)(nil),   // 2: weir.segment.v1.Header
-	(*Chunk)(nil),    // 3: weir.segment.v1.Chunk
-	(*Footer)(nil),   // 4: weir.segment.v1.Footer
+	(*Origin)(nil),   // 3: weir.segment.v1.Origin
+	(*Chunk)(nil),    // 4: weir.segment.v1.Chunk
+	(*Footer)(nil),   // 5: weir.segment.v1.Footer
 }
 var file_weir_segment_v1_segment_proto_depIdxs = []int32{
 	1, // 0: weir.segment.v1.Header.from:type_name -> weir.segment.v1.Position
 	1, // 1: weir.segment.v1.Header.to:type_name -> weir.segment.v1.Position
-	0, // 2: weir.segment.v1.Chunk.compression:type_name -> weir.segment.v1.Compression
-	2, // 3: weir.segment.v1.Footer.header:type_name -> weir.segment.v1.Header
-	3, // 4: weir.segment.v1.Footer.chunks:type_name -> weir.segment.v1.Chunk
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	3, // 2: weir.segment.v1.Header.origin:type_name -> weir.segment.v1.Origin
+	0, // 3: weir.segment.v1.Chunk.compression:type_name -> weir.segment.v1.Compression
+	2, // 4: weir.segment.v1.Footer.header:type_name -> weir.segment.v1.Header
+	4, // 5: weir.segment.v1.Footer.chunks:type_name -> weir.segment.v1.Chunk
+	6, // [6:6] is the sub-list for method output_type
+	6, // [6:6] is the sub-list for method input_type
+	6, // [6:6] is the sub-list for extension type_name
+	6, // [6:6] is the sub-list for extension extendee
+	0, // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_weir_segment_v1_segment_proto_init() }
@@ -486,7 +556,7 @@ func file_weir_segment_v1_segment_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_segment_v1_segment_proto_rawDesc), len(file_weir_segment_v1_segment_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   4,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

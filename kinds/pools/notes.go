@@ -1,0 +1,155 @@
+package pools
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/weir-data/weir/pkg/notebook"
+	"github.com/weir-data/weir/pkg/poolstate"
+	"github.com/weir-data/weir/pkg/span"
+)
+
+// A pool has two notes, since only a change to the first gives other rows. The
+// views read the first too: its revision says from when the pool was known.
+const (
+	// A pool's id is the key of "PROTOCOL TOKEN0 TOKEN1", which is empty once a list has dropped it.
+	poolPrefix = "0x"
+	// createdPrefix and the id is the key of the block that created the pool, or of one of the two words below.
+	createdPrefix = "created "
+	onlyListed    = "listed"
+	onlyInRows    = "in rows"
+
+	// seenKey has the blocks whose new pools are all in the notes.
+	seenKey = "seen"
+	// listedKey has the unseen blocks that a list stands in for, and waivedKey those whose pools the user does without.
+	listedKey = "listed"
+	waivedKey = "waived"
+	// streamedKey has the ids of the listed pools that were given to a provider.
+	streamedKey = "streamed"
+)
+
+// register is a dataset's notes, read as the pools that it knows.
+type register struct {
+	*notebook.Book
+	// unnamed is the first block that created a pool which the dataset's rows do not name, or span.Open.
+	unnamed uint64
+}
+
+func newRegister(book *notebook.Book) *register {
+	return &register{Book: book, unnamed: span.Open}
+}
+
+// entry is what the notes say of one pool.
+type entry struct {
+	id string
+	// defined is the revision since which blocks are computed with the pool as it is, or without it if it was dropped.
+	defined int
+	// created is its first block, if dated is not 0. That is the revision which learnt of it.
+	created uint64
+	dated   int
+}
+
+func (r *register) entry(id string) entry {
+	e, note := entry{id: id, defined: r.Get(id).Revision}, r.Get(createdPrefix+id)
+	if block, err := strconv.ParseUint(note.Value, 10, 64); err == nil {
+		e.created, e.dated = block, note.Revision
+	}
+	return e
+}
+
+// entries yields every pool that was ever known, in no order.
+func (r *register) entries(yield func(entry) bool) {
+	for key := range r.All() {
+		if strings.HasPrefix(key, poolPrefix) && !yield(r.entry(key)) {
+			return
+		}
+	}
+}
+
+func (r *register) set(pool poolstate.Pool, created string) {
+	r.Set(pool.ID.String(), fmt.Sprintf("%s %s %s", pool.Protocol, pool.Token0, pool.Token1))
+	r.Set(createdPrefix+pool.ID.String(), created)
+}
+
+func (r *register) addCreated(pool poolstate.Pool, block uint64) {
+	r.set(pool, strconv.FormatUint(block, 10))
+}
+
+// addListed corrects what an earlier list said. A creation log wins over any list.
+func (r *register) addListed(pool poolstate.Pool) {
+	if id := pool.ID.String(); r.entry(id).dated == 0 {
+		r.set(pool, cmp.Or(r.Get(createdPrefix+id).Value, onlyListed))
+	}
+}
+
+// dropListed forgets the pools that nothing but a list tells of, except those to keep.
+func (r *register) dropListed(keep []poolstate.Pool) {
+	kept := map[string]bool{}
+	for _, pool := range keep {
+		kept[pool.ID.String()] = true
+	}
+	for e := range r.entries {
+		if !kept[e.id] && r.Get(createdPrefix+e.id).Value == onlyListed {
+			r.Set(e.id, "")
+		}
+	}
+}
+
+func (r *register) blocks(key string) (set span.Set) {
+	_ = json.Unmarshal([]byte(r.Get(key).Value), &set) // A key with no note has no blocks.
+	return set
+}
+
+func (r *register) addBlocks(key string, more span.Set) {
+	if len(more) > 0 {
+		text, _ := json.Marshal(r.blocks(key).Plus(more...)) // Numbers always marshal.
+		r.Set(key, string(text))
+	}
+}
+
+// unseen returns the blocks below stop that may have created a pool which the notes lack.
+func (r *register) unseen(stop uint64) span.Set {
+	return span.Union(span.Span{Stop: stop}).Minus(r.blocks(seenKey))
+}
+
+// readBack adds the pools of the held blocks that no run over files has seen: a provider's, or those of format 1.
+func (r *register) readBack(ctx context.Context) error {
+	blocks := r.Blocks(func(notebook.Stretch) bool { return true }).Minus(r.blocks(seenKey))
+	err := r.ReadBack(ctx, blocks, func(line string) error {
+		words := strings.Fields(line)
+		block, err := strconv.ParseUint(words[0], 10, 64)
+		if len(words) == 1 {
+			r.unnamed = min(r.unnamed, block)
+			blocks = blocks.Within(span.Span{Stop: r.unnamed})
+			return err
+		}
+		pool, err := parsePool(words[1:]...)
+		switch id := pool.ID.String(); {
+		case err != nil:
+			return fmt.Errorf("the dataset's rows of block %d are damaged, which `weir verify` can show: %w", block, err)
+		case len(words) > 5:
+			r.addCreated(pool, block)
+		case r.Get(id).Revision == 0:
+			r.set(pool, onlyInRows)
+		}
+		return nil
+	})
+	r.addBlocks(seenKey, blocks)
+	return err
+}
+
+// parsePool takes a protocol, an id and two tokens.
+func parsePool(words ...string) (pool poolstate.Pool, err error) {
+	var token0, token1 []byte
+	if _, err := fmt.Sscanf(strings.Join(words, " "), "v%d %s 0x%x 0x%x", &pool.Protocol, new(string), &token0, &token1); err != nil {
+		return pool, fmt.Errorf("read the pool %.200q: %w", words, err)
+	}
+	copy(pool.Token0[:], token0)
+	copy(pool.Token1[:], token1)
+	pool.ID, err = poolstate.ParsePoolID(words[1])
+	return pool, err
+}

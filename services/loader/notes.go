@@ -1,0 +1,119 @@
+package loader
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"io"
+	"strings"
+
+	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
+	"github.com/weir-data/weir/pkg/span"
+	"github.com/weir-data/weir/services/loader/ledger"
+)
+
+const (
+	// perMessage is how many notes or lines go in one message.
+	perMessage = 1000
+	// maxKey is well within what an index takes.
+	maxKey = 1024
+)
+
+// ReadNotes implements loaderv1.LoaderServiceServer.
+func (s *Server) ReadNotes(req *loaderv1.ReadNotesRequest, stream loaderv1.LoaderService_ReadNotesServer) error {
+	ctx := stream.Context()
+	return s.reading(ctx, req.GetSchema(), func(name string, l *ledger.Ledger) error {
+		if err := stream.Send(&loaderv1.ReadNotesResponse{Dataset: s.describe(name, l)}); err != nil || len(l.Revisions) == 0 {
+			return err
+		}
+		return inMessages(
+			func(yield func(*loaderv1.Note)) error { return s.db.ReadNotes(ctx, name, yield) },
+			func(notes []*loaderv1.Note) error { return stream.Send(&loaderv1.ReadNotesResponse{Notes: notes}) })
+	})
+}
+
+// ReadBack implements loaderv1.LoaderServiceServer.
+func (s *Server) ReadBack(req *loaderv1.ReadBackRequest, stream loaderv1.LoaderService_ReadBackServer) error {
+	ctx := stream.Context()
+	if err := checkSpans(req.GetBlocks()...); err != nil {
+		return err
+	}
+	release, err := s.admit(ctx, false) // It may scan a table, which must not starve the head.
+	if err != nil {
+		return err
+	}
+	defer release()
+	return s.reading(ctx, req.GetSchema(), func(name string, l *ledger.Ledger) error {
+		for _, blocks := range span.SetFromProto(req.GetBlocks()).Within(l.Held().Hull()) {
+			if err := inMessages(
+				func(yield func(string)) error { return s.db.ReadBack(ctx, name, l.Layout, blocks, yield) },
+				func(lines []string) error { return stream.Send(&loaderv1.ReadBackResponse{Lines: lines}) },
+			); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// reading gives read a dataset's ledger.
+func (s *Server) reading(ctx context.Context, typed string, read func(name string, l *ledger.Ledger) error) error {
+	name, err := s.schemaName(ctx, typed)
+	if err != nil {
+		return err
+	}
+	l, err := s.db.Read(ctx, name)
+	if err != nil {
+		return s.statusOf(name, err)
+	}
+	if err := read(name, l); err != nil {
+		return s.statusOf(name, err)
+	}
+	return nil
+}
+
+// inMessages sends what query yields.
+func inMessages[T any](query func(yield func(T)) error, send func([]T) error) error {
+	var some []T
+	err := query(func(item T) {
+		if some = append(some, item); len(some) == perMessage {
+			_ = send(some) // A failed send ends the call's context, and with it the query.
+			some = nil
+		}
+	})
+	if err != nil {
+		return err
+	}
+	return send(some)
+}
+
+// WriteNotes implements loaderv1.LoaderServiceServer.
+func (s *Server) WriteNotes(stream loaderv1.LoaderService_WriteNotesServer) error {
+	ctx, revision := stream.Context(), rand.Text()[:12]
+	first, err := stream.Recv()
+	if err != nil {
+		return err
+	}
+	name, _, err := s.writerOf(ctx, first.GetWriter())
+	if err != nil {
+		return err
+	}
+	for req := first; !errors.Is(err, io.EOF); req, err = stream.Recv() {
+		if err != nil {
+			return err
+		}
+		for _, note := range req.GetNotes() {
+			if len(note.GetKey()) > maxKey || strings.ContainsRune(note.GetKey()+note.GetValue(), 0) {
+				return invalidf("note %.40q has a NUL, or a key past the limit of %d bytes", note.GetKey(), maxKey)
+			}
+		}
+		if err := s.db.WriteNotes(ctx, name, revision, req.GetNotes()); err != nil {
+			return s.statusOf(name, err)
+		}
+	}
+	dataset, err := s.updateAs(ctx, first.GetWriter(), func(l *ledger.Ledger) error { return l.Revise(int(first.GetRevisions()), revision) })
+	if err != nil {
+		return err
+	}
+	return stream.SendAndClose(&loaderv1.WriteNotesResponse{Dataset: dataset})
+}
