@@ -17,6 +17,7 @@ import (
 
 	schemav1 "github.com/weir-data/weir/api/proto/sf/substreams/sink/sql/schema/v1"
 	"github.com/weir-data/weir/pkg/poolstate"
+	"github.com/weir-data/weir/pkg/protofile"
 	"github.com/weir-data/weir/pkg/schema"
 	"github.com/weir-data/weir/pkg/spkg/extract"
 )
@@ -97,6 +98,7 @@ func TestSourceGivesTheSameTypesAndTables(t *testing.T) {
 			require.NoError(t, err)
 			again := compile(t, files, root.Name())
 			assert.Equal(t, layout(t, root), layout(t, again))
+			assert.Equal(t, protofile.Comparison{}, protofile.Compare(again, root))
 			// The layouts vouch for the options, which a compiler holds in another form.
 			assert.Empty(t, cmp.Diff(reached(root, map[protoreflect.FullName]any{}), reached(again, map[protoreflect.FullName]any{}),
 				protocmp.Transform(), protocmp.IgnoreMessages(&descriptorpb.FieldOptions{}, &descriptorpb.MessageOptions{})))
