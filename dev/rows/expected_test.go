@@ -79,13 +79,12 @@ func (e *expected) addRow(m protoreflect.Message, via protoreflect.FieldDescript
 	e.rowIDs[table]++
 	columns := map[string]protoreflect.FieldDescriptor{}
 	e.tables[table], e.columns[table] = append(e.tables[table], r), columns
-	if !e.annotated {
-		r["_parent_field_"] = fmt.Sprintf("%s.%s", via.ContainingMessage().Name(), via.Name())
-	}
+	r["_parent_field_"] = fmt.Sprintf("%s.%s", via.ContainingMessage().Name(), via.Name())
 	if from != nil && e.annotated {
 		key := from.descriptor.Fields().ByNumber(1)
 		r[string(key.Name())], columns[string(key.Name())] = from.row[string(key.Name())], key
-	} else if from != nil {
+	}
+	if from != nil {
 		r["_parent_row_id_"], r["_parent_table_"] = from.row["_row_id_"], string(from.descriptor.Name())
 	}
 	for i := range m.Descriptor().Fields().Len() {

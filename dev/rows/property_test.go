@@ -39,6 +39,9 @@ func TestRandomMessagesReadBackAsTheProtobufLibraryDecodesThem(t *testing.T) {
 			require.GreaterOrEqual(t, len(want.tables), tableCount)
 			eachTarget(t, func(t *testing.T, db target) {
 				config := db.config(t, root, payloads...)
+				if g.proto2 {
+					config.Module.Leeway.LossyText = want.columnPaths()
+				}
 				if hexText {
 					config.Module.BytesEncoding = schema.PrefixedHex
 				}
@@ -65,6 +68,16 @@ func decode(t *testing.T, root protoreflect.MessageDescriptor, annotated bool, p
 		want.addBlock(number, out)
 	}
 	return want
+}
+
+// columnPaths names each column that a field fills, as TABLE.COLUMN.
+func (e *expected) columnPaths() (paths []string) {
+	for table, columns := range e.columns {
+		for column := range columns {
+			paths = append(paths, table+"."+column)
+		}
+	}
+	return paths
 }
 
 func (e *expected) requireIn(s stored, db target) {

@@ -49,7 +49,9 @@ func TestAwkwardText(t *testing.T) {
 		want = append(want, []string{c[1], c[1], c[1]})
 	}
 	eachTarget(t, func(t *testing.T, db target) {
-		db.load(t, root, payloads...)
+		config := db.config(t, root, payloads...)
+		config.Module.Leeway.LossyText = []string{"t.text", "t.list", "t.note"}
+		require.NoError(t, harness.Extract(t.Context(), config))
 		assert.Equal(t, want, db.query(t, "SELECT text, list[1], "+db.either("note->>'text'", `"note.text"[1]`)+" FROM t ORDER BY _block_number_"))
 	})
 }
@@ -121,7 +123,9 @@ func TestPostgresTakesRowsAtTheLimits(t *testing.T) {
 	payloads := wires(t, root, "strings {"+stringValues+"} numbers {"+numberValues+"}")
 	payloads = append(payloads, appendField(appendField(nil, 1, appendField(nil, 1, noise)), 4, appendField(nest, 2, []byte(huge))))
 	db := newTarget(t, testdb.Postgres(t), loader.WriteAuto)
-	db.load(t, root, payloads...)
+	config := db.config(t, root, payloads...)
+	config.Module.Leeway.Unbounded = []string{"deep.huge"}
+	require.NoError(t, harness.Extract(t.Context(), config))
 	db.query(t, "ALTER TABLE keys ADD PRIMARY KEY (id)")
 	assert.Equal(t, "4", harness.Value(t, db.dsn, "SELECT sum(row_count) FROM _blocks_"))
 	assert.True(t, huge == harness.Value(t, db.dsn, "SELECT huge[1] FROM deep"))
@@ -153,10 +157,10 @@ func TestAValueThatDoesNotFitStopsTheRunBeforeItsBlock(t *testing.T) {
 		{`rows {amount: "12 ETH"}`, `"t", column "amount"`, `"t", column "amount"`},
 		{`rows {price: "100000000000000000000"}`, `"t", column "price"`, `"t", column "price"`},
 		{`rows {at {seconds: 1700000000000}}`, `"t", column "at"`, `"t", column "at"`},
-		{`rows {amount: "340282366920938463463374607431768211456"}`, "", `"t", column "amount"`},
-		{`rows {amount: "-1"}`, "", `"t", column "amount"`},
-		{`rows {at {seconds: 10413792000}}`, "", `"t", column "at"`},
-		{`rows {id: "` + strings.Repeat("k", 2700) + `"}`, `"t", column "id"`, ""},
+		{`rows {amount: "340282366920938463463374607431768211456"}`, `"t", column "amount"`, `"t", column "amount"`},
+		{`rows {amount: "-1"}`, `"t", column "amount"`, `"t", column "amount"`},
+		{`rows {at {seconds: 10413792000}}`, `"t", column "at"`, `"t", column "at"`},
+		{`rows {id: "` + strings.Repeat("k", 2700) + `"}`, `"t", column "id"`, `"t", column "id"`},
 		{"wide {" + wideValues + "}", `"wide", column "f`, ""},
 	}
 	eachDatabase(t, func(t *testing.T, db target) {

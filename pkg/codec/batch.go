@@ -1,7 +1,9 @@
 package codec
 
 import (
+	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -42,8 +44,12 @@ type Batch struct {
 	enclosing []frame
 	// jsonValues counts the values in the JSON document being written.
 	jsonValues int
+	// at is the place of the column being written.
+	at     int
+	mended []Mended
 
-	scratch, document, blockWire []byte
+	keys                                  []mapKey
+	scratch, document, blockWire, keyText []byte
 }
 
 // rows are one table's buffers. Two batches join by joining each buffer.
@@ -69,7 +75,7 @@ func (p *Plan) NewBatch() *Batch {
 // Encode appends the rows of a block's output, and its _blocks_ row. An empty message writes nothing. After an
 // error, which names the block and any table and column, the batch is as it was.
 func (b *Batch) Encode(block Block, message []byte) error {
-	if len(message) == 0 {
+	if b.mended = b.mended[:0]; len(message) == 0 {
 		return nil
 	}
 	b.block, b.limit, b.touched = block, b.size+MaxBlockSize, b.touched[:0]
@@ -89,6 +95,7 @@ func (b *Batch) Encode(block Block, message []byte) error {
 	b.wire = nil
 	if err != nil {
 		clear(b.enclosing)
+		b.mended = b.mended[:0]
 		return fmt.Errorf("block %d: %w", block.Number, err)
 	}
 	return nil
@@ -97,6 +104,9 @@ func (b *Batch) Encode(block Block, message []byte) error {
 func (b *Batch) encode(message []byte) error {
 	if len(message) > MaxBlockSize {
 		return errTooLarge
+	}
+	if b.block.Number > math.MaxInt64 {
+		return errors.New("its number does not fit in a signed 64-bit integer")
 	}
 	switch b.plan.format {
 	case Postgres:
@@ -175,7 +185,7 @@ func (b *Batch) Reset() {
 		}
 		r.count, r.size = 0, 0
 	}
-	b.size, b.scratch, b.document = 0, recycle(b.scratch), recycle(b.document)
+	b.size, b.scratch, b.document, b.keyText = 0, recycle(b.scratch), recycle(b.document), recycle(b.keyText)
 }
 
 func recycle(buffer []byte) []byte {

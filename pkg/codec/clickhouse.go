@@ -5,15 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/weir-data/weir/pkg/schema"
-)
-
-// What a DateTime64 holds, in microseconds since 1970: the years 1900 to 2299.
-const (
-	minDateTime = -2208988800e6
-	maxDateTime = 10413792000e6 - 1
 )
 
 // The buffers of the system columns, which come first.
@@ -78,7 +71,7 @@ func (t *table) planNatives() {
 func (b *Batch) clickHouseRow(r *rows, columns []column, fr frame) error {
 	for i := range columns {
 		c := &columns[i]
-		if c.kind == structKind || c.kind == mapKind {
+		if b.at = c.place; c.kind == structKind || c.kind == mapKind {
 			if err := b.clickHouseNested(r, c, fr); err != nil {
 				return err
 			}
@@ -91,6 +84,11 @@ func (b *Batch) clickHouseRow(r *rows, columns []column, fr frame) error {
 
 // clickHouseNested gives each member's array an element for each message: none or one, unless the field is repeated.
 func (b *Batch) clickHouseNested(r *rows, c *column, fr frame) error {
+	if c.kind == mapKind {
+		if err := b.settleMap(&c.field, fr, true); err != nil {
+			return c.blame(err)
+		}
+	}
 	list, single := fr.list(&c.field), c.kind == structKind && !c.List
 	if single {
 		list.left = min(list.left, 1)
@@ -154,7 +152,8 @@ func (b *Batch) clickHouseCell(streams [][]byte, f *field, fr frame) (err error)
 func (b *Batch) clickHouseValue(out []byte, f *field, v value) ([]byte, error) {
 	switch f.kind {
 	case stringKind:
-		return appendString(out, cleanText(b.text(v), &b.scratch)), nil
+		text, err := b.storedText(f, v)
+		return appendString(out, text), err
 	case bytesKind:
 		if f.Encoding == schema.Raw {
 			return appendString(out, b.text(v)), nil
@@ -167,9 +166,8 @@ func (b *Batch) clickHouseValue(out []byte, f *field, v value) ([]byte, error) {
 		return littleEndian.AppendUint32(out, uint32(v)), nil
 	case timestampKind:
 		micros, err := b.timestamp(v)
-		if err == nil && (micros < minDateTime || micros > maxDateTime) {
-			err = fmt.Errorf("%s is outside the years 1900 to 2299, which ClickHouse holds: emit such times as integers",
-				time.UnixMicro(micros).UTC().Format(time.RFC3339))
+		if err == nil && !isUsualTime(micros) {
+			err = fmt.Errorf("%s, and ClickHouse holds no others even with --unbounded: emit such times as integers", unusualTime(micros))
 		}
 		return littleEndian.AppendUint64(out, uint64(micros)), err
 	case numberKind:

@@ -22,9 +22,9 @@ var (
 	block   = codec.Block{Number: 7, Hash: "abc", Time: time.Unix(1700000000, 0)}
 )
 
-func compile(t testing.TB, root protoreflect.MessageDescriptor, format codec.Format, encoding schema.BytesEncoding) *codec.Plan {
+func compile(t testing.TB, root protoreflect.MessageDescriptor, format codec.Format, options schema.Options) *codec.Plan {
 	t.Helper()
-	s, err := schema.Derive(root, schema.Options{BytesEncoding: encoding})
+	s, err := schema.Derive(root, options)
 	require.NoError(t, err)
 	plan, err := codec.Compile(s, format)
 	require.NoError(t, err)
@@ -46,9 +46,9 @@ func chunks(t testing.TB, b *codec.Batch) (all []chunk) {
 }
 
 // lines gives the JSON rows of the tables after _blocks_, without their system columns.
-func lines(t *testing.T, root protoreflect.MessageDescriptor, encoding schema.BytesEncoding, wire []byte) []string {
+func lines(t *testing.T, root protoreflect.MessageDescriptor, options schema.Options, wire []byte) []string {
 	t.Helper()
-	b := compile(t, root, codec.JSON, encoding).NewBatch()
+	b := compile(t, root, codec.JSON, options).NewBatch()
 	require.NoError(t, b.Encode(block, wire))
 	var text string
 	for _, c := range chunks(t, b)[1:] {
@@ -76,7 +76,7 @@ func TestJSONLines(t *testing.T) {
 		amount: "-007" price: "9.995" slot {} names {key: 2 value: "b"} names {key: -1} at {seconds: 1 nanos: 2003004} odd: nan`)
 	assert.Equal(t, []string{`{"table":"trades","table_":"a\"b\\c\u000a","data":"0x00ff","most":18446744073709551615,"unset":null,` +
 		`"sides":["SELL",9],"amount":"-7","price":"10.00","slot":{"isExact":false,"tick_lower":0},"names":{"-1":"","2":"b"},` +
-		`"at":"1970-01-01T00:00:01.002003Z","odd":"NaN"}`}, lines(t, root, schema.Raw, wire))
+		`"at":"1970-01-01T00:00:01.002003Z","odd":"NaN"}`}, lines(t, root, schema.Options{}, wire))
 }
 
 func TestRowsKnowWhereTheyWereFound(t *testing.T) {
@@ -88,7 +88,27 @@ func TestRowsKnowWhereTheyWereFound(t *testing.T) {
 		`{"table":"Call","gas":1,"_row_id_":0,"_parent_row_id_":1,"_parent_table_":"Tx","_parent_field_":"Tx.call"}`,
 		`{"table":"Call","gas":2,"_row_id_":1,"_parent_row_id_":0,"_parent_table_":"Call","_parent_field_":"Call.calls"}`,
 		`{"table":"Call","gas":3,"_row_id_":2,"_parent_row_id_":null,"_parent_table_":null,"_parent_field_":"Out.loose"}`,
-	}, lines(t, root, schema.Raw, prototest.Wire(t, root, `txs {hash: "a"} txs {hash: "b" call {gas: 1 calls {gas: 2}}} loose {gas: 3}`)))
+	}, lines(t, root, schema.Options{}, prototest.Wire(t, root, `txs {hash: "a"} txs {hash: "b" call {gas: 1 calls {gas: 2}}} loose {gas: 3}`)))
+}
+
+func TestRowsFollowTheirDatasetsRules(t *testing.T) {
+	root := prototest.Message(t, `message Out { repeated Tx txs = 1; }
+		message Tx { option (schema.table) = {}; Fee fee = 1 [(schema.field).inline = true]; map<string, Log> logs = 2; Log last = 3; }
+		message Fee { int32 gas_used = 1 [(schema.field).name = "gas"]; } message Log { option (schema.table) = {}; int32 n = 1; }`, "Out")
+	wire := prototest.Wire(t, root, `txs {} txs {fee {gas_used: 5} logs {key: "a" value {n: 1}} last {n: 2}}`)
+	assert.Equal(t, []string{
+		`{"table":"Tx","fee":null,"logs":{}}`,
+		`{"table":"Tx","fee":{"gasUsed":5},"logs":{"a":{"n":1}}}`,
+		`{"table":"Log","n":1}`,
+		`{"table":"Log","n":2}`,
+	}, lines(t, root, schema.Options{Rules: schema.FirstRules}, wire))
+	assert.Equal(t, []string{
+		`{"table":"Tx","fee":null,"logs":{},"_row_id_":0}`,
+		`{"table":"Tx","fee":{"gas":5},"logs":{"a":{"n":1}},"_row_id_":1}`,
+		`{"table":"LogsEntry","key":"a","_row_id_":0,"_parent_row_id_":1}`,
+		`{"table":"Log","n":1,"_parent_row_id_":0,"_parent_table_":"LogsEntry","_parent_field_":"LogsEntry.value"}`,
+		`{"table":"Log","n":2,"_parent_row_id_":1,"_parent_table_":"Tx","_parent_field_":"Tx.last"}`,
+	}, lines(t, root, schema.Options{}, wire))
 }
 
 func TestBytesEncodings(t *testing.T) {
@@ -97,21 +117,7 @@ func TestBytesEncodings(t *testing.T) {
 	for encoding, want := range map[schema.BytesEncoding]string{
 		schema.Hex: "0000287fb4cd", schema.PrefixedHex: "0x0000287fb4cd", schema.Base64: "AAAof7TN", schema.Base58: "11233QC4",
 	} {
-		assert.Equal(t, []string{`{"table":"Out","b":"` + want + `"}`}, lines(t, root, encoding, firstField([]byte("\x00\x00\x28\x7f\xb4\xcd"))))
-	}
-}
-
-func TestTextIsCleanedAtEveryOffset(t *testing.T) {
-	root := prototest.Message(t, `message Out { string s = 1; }`, "Out")
-	for bad, want := range map[string]string{"\x00": "", "\xff": "\ufffd", "\xed\xa0\x80": "\ufffd\ufffd\ufffd", "é": "é", "\xc3\x00\xa9": "\ufffd\ufffd"} {
-		for size := range 18 {
-			var wire []byte
-			for at := range size + 1 {
-				before, after := strings.Repeat("a", at), strings.Repeat("b", size-at)
-				wire = firstField([]byte(before + bad + after))
-				require.Equal(t, []string{`{"table":"Out","s":"` + before + want + after + `"}`}, lines(t, root, schema.Raw, wire))
-			}
-		}
+		assert.Equal(t, []string{`{"table":"Out","b":"` + want + `"}`}, lines(t, root, schema.Options{BytesEncoding: encoding}, firstField([]byte("\x00\x00\x28\x7f\xb4\xcd"))))
 	}
 }
 
@@ -121,7 +127,7 @@ func TestAFailedBlockLeavesTheBatchAsItWas(t *testing.T) {
 	good := prototest.Wire(t, root, `rows {name: "kept" amounts: ["1", "2"]}`)
 	for name, format := range formats {
 		t.Run(name, func(t *testing.T) {
-			plan := compile(t, root, format, schema.Raw)
+			plan := compile(t, root, format, schema.Options{})
 			b, clean := plan.NewBatch(), plan.NewBatch()
 			for want, wire := range map[string][]byte{
 				`block 7: table "Row", column "amounts": "0x10" is not a decimal number`: prototest.Wire(t, root, `rows {} rows {amounts: ["1", "0x10"]}`),
@@ -142,7 +148,7 @@ func TestAFailedBlockLeavesTheBatchAsItWas(t *testing.T) {
 func TestAppendEqualsEncodingInOneBatch(t *testing.T) {
 	root := prototest.Message(t, everything, "Out")
 	for name, format := range formats {
-		plan := compile(t, root, format, schema.Raw)
+		plan := compile(t, root, format, lossy("outs.one"))
 		together, joined, worker := plan.NewBatch(), plan.NewBatch(), plan.NewBatch()
 		for i, text := range append(samples, "") {
 			next := codec.Block{Number: uint64(i), Time: block.Time}
@@ -164,7 +170,7 @@ func TestDepthLimit(t *testing.T) {
 	for range codec.MaxDepth - 1 {
 		wire = firstField(wire)
 	}
-	b := compile(t, root, codec.Postgres, schema.Raw).NewBatch()
+	b := compile(t, root, codec.Postgres, schema.Options{}).NewBatch()
 	require.NoError(t, b.Encode(block, wire))
 	assert.Equal(t, codec.MaxDepth, chunks(t, b)[1].rows)
 	require.ErrorContains(t, b.Encode(block, firstField(wire)), "nested more than 2500 deep")
@@ -172,7 +178,7 @@ func TestDepthLimit(t *testing.T) {
 
 func TestSplitColumnsRefusesATruncatedChunk(t *testing.T) {
 	root := prototest.Message(t, `message Out { string s = 1; }`, "Out")
-	b := compile(t, root, codec.ClickHouse, schema.Raw).NewBatch()
+	b := compile(t, root, codec.ClickHouse, schema.Options{}).NewBatch()
 	require.NoError(t, b.Encode(block, firstField([]byte("hi"))))
 	data := []byte(chunks(t, b)[1].data)
 	columns, err := codec.SplitColumns(data)
@@ -207,9 +213,15 @@ func balanceChanges(t testing.TB) (protoreflect.MessageDescriptor, []byte) {
 func TestEncodeDoesNotAllocate(t *testing.T) {
 	flat, flatWire := balanceChanges(t)
 	rich := prototest.Message(t, everything, "Out")
-	for root, wire := range map[protoreflect.MessageDescriptor][]byte{flat: flatWire, rich: prototest.Wire(t, rich, samples[0])} {
+	dirty := prototest.Message(t, textPlaces, "Out")
+	dirtyWire := prototest.Wire(t, dirty, `id: "a\0" list: "`+strings.Repeat("x", 3000)+`" names {key: "\xff"} names {key: "\xfe"} names {key: "b\0"} kids {}`)
+	for root, wire := range map[protoreflect.MessageDescriptor][]byte{flat: flatWire, rich: prototest.Wire(t, rich, samples[0]), dirty: dirtyWire} {
+		options := schema.Options{BytesEncoding: schema.PrefixedHex}
+		if root == dirty {
+			options = lossy("t.names")
+		}
 		for name, format := range formats {
-			b := compile(t, root, format, schema.PrefixedHex).NewBatch()
+			b := compile(t, root, format, options).NewBatch()
 			var err error
 			allocations := testing.AllocsPerRun(10, func() {
 				b.Reset()
@@ -227,7 +239,7 @@ func BenchmarkEncode(b *testing.B) {
 	root, wire := balanceChanges(b)
 	for name, format := range formats {
 		b.Run(name, func(b *testing.B) {
-			batch := compile(b, root, format, schema.Raw).NewBatch()
+			batch := compile(b, root, format, schema.Options{}).NewBatch()
 			b.SetBytes(int64(len(wire)))
 			b.ReportAllocs()
 			for b.Loop() {

@@ -2,6 +2,7 @@ package codec
 
 import (
 	"math"
+	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -107,6 +108,10 @@ type field struct {
 	signed    bool
 	// elementOID identifies the type of a list's elements to PostgreSQL.
 	elementOID uint32
+
+	fullName protoreflect.FullName
+	// lossy text need not be UTF-8, whichever column it is in.
+	lossy bool
 }
 
 func (f *field) describe(c schema.Column) {
@@ -138,7 +143,6 @@ type message struct {
 	name string
 	// fields are in declared order. Each has the slot of its index; the oneofs' slots follow.
 	fields []*field
-	maps   []*field
 	slots  int
 	low    []*field
 	high   map[protowire.Number]*field
@@ -147,9 +151,6 @@ type message struct {
 func (m *message) add(number protowire.Number, f *field) {
 	const maxLow = 256
 	m.fields = append(m.fields, f)
-	if f.kind == mapKind {
-		m.maps = append(m.maps, f)
-	}
 	if number > maxLow {
 		if m.high == nil {
 			m.high = map[protowire.Number]*field{}
@@ -200,7 +201,9 @@ func (c *compiler) field(descriptor protoreflect.FieldDescriptor) (*field, error
 		decoding: form.decoding,
 		chained:  descriptor.IsList() || descriptor.Message() != nil,
 		packable: descriptor.IsList() && form.Type != protowire.BytesType && form.Type != protowire.StartGroupType,
-		key:      jsonKey(descriptor.JSONName()),
+		key:      jsonKey(c.schema.JSONName(descriptor)),
+		fullName: descriptor.FullName(),
+		lossy:    slices.Contains(c.schema.Options.Leeway.LossyFields, descriptor.FullName()),
 	}
 	f.describe(described)
 	if oneof := descriptor.ContainingOneof(); oneof != nil && !oneof.IsSynthetic() {

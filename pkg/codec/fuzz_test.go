@@ -12,7 +12,6 @@ import (
 
 	"github.com/weir-data/weir/internal/prototest"
 	"github.com/weir-data/weir/pkg/codec"
-	"github.com/weir-data/weir/pkg/schema"
 )
 
 // everything is proto2, in which the protobuf library takes groups, defaults and text that is not UTF-8. It has no
@@ -62,7 +61,7 @@ func FuzzEncode(f *testing.F) {
 	f.Add([]byte("\x08\x01\x12\x00\x20\x03\x2a\x08abcdefgh\x22\x00\xab\x06\x08\x01\xac\x06")) // wrong wire types, both packings, an unknown group
 	batches := map[codec.Format]*codec.Batch{}
 	for _, format := range formats {
-		batches[format] = compile(f, root, format, schema.Raw).NewBatch()
+		batches[format] = compile(f, root, format, lossy("outs.one")).NewBatch()
 	}
 	f.Fuzz(func(t *testing.T, wire []byte) {
 		tidy, accepted := reencode(dynamicpb.NewMessage(root), wire)

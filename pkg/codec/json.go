@@ -15,8 +15,8 @@ import (
 // numbers and 0x hex. Both show a zero that the mapping would leave out.
 
 func jsonKey(name string) []byte {
-	var scratch []byte
-	return append(appendJSONString(nil, cleanText([]byte(name), &scratch)), ':')
+	clean, _, _ := appendClean(nil, []byte(name))
+	return append(appendJSONString(nil, clean), ':')
 }
 
 func (t *table) planLine() {
@@ -44,6 +44,7 @@ func (b *Batch) jsonRow(r *rows, t *table, fr frame) (err error) {
 	}
 	for i := range t.columns {
 		c := &t.columns[i]
+		b.at = c.place
 		if out, err = b.jsonField(append(append(out, ','), c.key...), &c.field, fr); err != nil {
 			return c.blame(err)
 		}
@@ -63,6 +64,9 @@ func (b *Batch) jsonField(out []byte, f *field, fr frame) (_ []byte, err error) 
 	brackets, start := "[]", len(out)
 	if f.kind == mapKind {
 		brackets = "{}"
+		if err := b.settleMap(f, fr, true); err != nil {
+			return nil, err
+		}
 	}
 	out = append(out, brackets[0])
 	for list := fr.list(f); list.left > 0; {
@@ -85,7 +89,8 @@ func (b *Batch) jsonValue(out []byte, f *field, v value) ([]byte, error) {
 	line := b.plan.format == JSON
 	switch f.kind {
 	case stringKind:
-		return appendJSONString(out, cleanText(b.text(v), &b.scratch)), nil
+		text, err := b.storedText(f, v)
+		return appendJSONString(out, text), err
 	case bytesKind:
 		encoding := schema.Base64
 		if line {
@@ -129,7 +134,11 @@ func (b *Batch) jsonMessage(out []byte, f *field, v value) ([]byte, error) {
 	if f.kind == mapKind {
 		keyField, valueField := f.message.fields[0], f.message.fields[1]
 		if key, _ := fr.get(keyField); keyField.kind == stringKind {
-			out = appendJSONString(out, cleanText(b.text(key), &b.scratch))
+			text, err := b.storedText(keyField, key)
+			if err != nil {
+				return nil, err
+			}
+			out = appendJSONString(out, text)
 		} else {
 			out = append(appendInteger(append(out, '"'), keyField, key), '"')
 		}

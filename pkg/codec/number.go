@@ -14,6 +14,9 @@ const (
 	maxFractionDigits = 16383
 )
 
+// digitsIn128Bits is how many digits always fit, with or without a sign. Twice as many fit in 256.
+const digitsIn128Bits = 38
+
 // decimal is digits × 10^exponent. The digits have no leading zero, so zero has none.
 type decimal struct {
 	digits   []byte
@@ -21,19 +24,34 @@ type decimal struct {
 	negative bool
 }
 
-// number reads a converted string, rounded to a decimal column's scale. An empty string is 0.
+// number reads a converted string, rounded to a decimal column's scale, and refuses one outside the field's type.
+// An empty string is 0.
 func (b *Batch) number(f *field, v value) (decimal, error) {
 	text := b.text(v)
 	d, ok := parseDecimal(text, &b.scratch)
 	if !ok {
 		return d, fmt.Errorf("%s is not a decimal number: fix the module, or drop the field's convertTo", excerpt(text))
 	}
-	room := maxWholeDigits
-	if f.precision > 0 {
-		d, room = d.round(f.Scale, &b.scratch), f.precision-f.Scale
+	switch {
+	case f.precision > 0:
+		if d = d.round(f.Scale, &b.scratch); len(d.digits)+d.exponent > f.precision-f.Scale {
+			return d, overflow(f, text)
+		}
+	case d.exponent != 0 || len(d.digits) > f.width/16*digitsIn128Bits || d.negative && !f.signed:
+		return b.unusualInteger(f, d.trim(), text)
 	}
-	if len(d.digits)+d.exponent > room || -d.exponent > maxFractionDigits {
+	return d, nil
+}
+
+// unusualInteger checks a number whose length and sign do not show at a glance that its integer type holds it.
+func (b *Batch) unusualInteger(f *field, d decimal, text []byte) (decimal, error) {
+	switch _, fits := d.integer(0, f.width, f.signed); {
+	case fits:
+		return d, nil
+	case len(d.digits)+d.exponent > maxWholeDigits || -d.exponent > maxFractionDigits:
 		return d, overflow(f, text)
+	case !b.place().unbounded:
+		return d, fmt.Errorf("%w; or %s", overflow(f, text), b.unboundedHint())
 	}
 	return d, nil
 }
@@ -94,6 +112,17 @@ func allDigits(text []byte) bool {
 	return seen&highBits == 0
 }
 
+// trim drops the zeros at the end of a fraction, which PostgreSQL would show and an integer type would not.
+func (d decimal) trim() decimal {
+	if len(d.digits) == 0 {
+		return decimal{}
+	}
+	for d.exponent < 0 && d.digits[len(d.digits)-1] == '0' {
+		d.digits, d.exponent = d.digits[:len(d.digits)-1], d.exponent+1
+	}
+	return d
+}
+
 // round keeps scale digits after the point. Halves go away from zero, as in PostgreSQL.
 func (d decimal) round(scale int, scratch *[]byte) decimal {
 	dropped := -d.exponent - scale
@@ -147,13 +176,11 @@ type wide [4]uint64
 var powersOfTen = [...]uint64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8}
 
 // integer gives d × 10^scale in two's complement, and false if that is not whole or does not fit in width bytes.
+// d must be trimmed, or rounded to scale.
 func (d decimal) integer(scale, width int, signed bool) (w wide, ok bool) {
 	digits, zeros := d.digits, d.exponent+scale
 	if len(digits) == 0 {
 		return w, true
-	}
-	for ; zeros < 0 && digits[len(digits)-1] == '0'; zeros++ {
-		digits = digits[:len(digits)-1]
 	}
 	const maxDigits = 78
 	if zeros < 0 || len(digits)+zeros > maxDigits || d.negative && !signed {

@@ -81,7 +81,7 @@ func checkInteger(t *testing.T, d decimal, want *big.Rat, width int, signed bool
 		low.Neg(new(big.Int).Rsh(modulus, 1))
 	}
 	fits := want.IsInt() && want.Num().Cmp(low) >= 0 && want.Num().Cmp(new(big.Int).Add(low, modulus)) < 0
-	words, ok := d.integer(0, width, signed)
+	words, ok := d.trim().integer(0, width, signed)
 	require.Equal(t, fits, ok, "%s in %d bytes, signed %t", want, width, signed)
 	if fits {
 		got := new(big.Int)

@@ -38,6 +38,7 @@ type Plan struct {
 	nodes int
 	// constants are the texts that a value can hold without their being on the wire.
 	constants [][]byte
+	places    []place
 }
 
 // node is a message type at a place where it is walked.
@@ -81,6 +82,8 @@ type table struct {
 	columns []column
 	// joined tables have columns that say where each row was found.
 	joined bool
+	// shortRow is a size up to which an encoded row's keys are sure to fit.
+	shortRow int
 	// streams counts the buffers that the format keeps for the table.
 	streams int
 	// jsonPrefix opens a line.
@@ -92,6 +95,7 @@ type table struct {
 // column is a field, with the name and nullability that its table gives it.
 type column struct {
 	field
+	place int
 	// stream and members are for ClickHouse: the column's first buffer, and the columns of a Nested.
 	stream  int
 	members []column
@@ -136,6 +140,7 @@ func Compile(s *schema.Schema, f Format) (*Plan, error) {
 	c.blocks = c.blocksNode()
 	for _, t := range c.tables {
 		t.streams = 1
+		t.planKeys()
 		switch f {
 		case ClickHouse:
 			t.planNatives()
@@ -198,20 +203,23 @@ var joinSlots = map[string]int{
 func (c *compiler) columns(m *schema.Message, n *node) {
 	for i, source := range m.Sources {
 		layout := n.table.Columns[i]
-		var f field
+		var (
+			f      field
+			copied *link
+		)
 		switch {
 		case source.Field == nil:
 			f = field{slot: n.extra + joinSlots[layout.Name]}
 			n.table.joined = true
 		case source.Ancestor != nil:
 			n.link = c.link(source)
-			f = *n.link.column
+			f, copied = *n.link.column, n.link
 			f.slot, f.decoding = n.extra+linkSlot, asIs
 		default:
 			f = *n.fields[source.Field.Index()]
 		}
 		f.describe(layout)
-		n.table.columns = append(n.table.columns, column{field: f})
+		n.table.columns = append(n.table.columns, column{field: f, place: c.newPlace(n.table, layout, copied)})
 	}
 }
 
@@ -227,14 +235,14 @@ func (c *compiler) blocksNode() *node {
 	t := c.newTable(0)
 	m := &message{name: schema.BlocksTable, slots: len(t.Columns)}
 	for i, layout := range t.Columns {
-		f := &field{slot: i, wireType: protowire.BytesType}
+		f := &field{slot: i, wireType: protowire.BytesType, fullName: protoreflect.FullName(layout.Name)}
 		f.describe(layout)
 		if layout.Type == schema.Counter {
 			f.wireType = protowire.VarintType
 		}
 		f.chained = f.kind == timestampKind
 		m.add(protowire.Number(i+1), f)
-		t.columns = append(t.columns, column{field: *f})
+		t.columns = append(t.columns, column{field: *f, place: c.newPlace(t, layout, nil)})
 	}
 	n := c.newNode(m)
 	n.table = t

@@ -2,7 +2,6 @@ package codec
 
 import (
 	"encoding/binary"
-	"fmt"
 	"math"
 	"strconv"
 )
@@ -58,6 +57,7 @@ func (b *Batch) postgresRow(r *rows, t *table, fr frame) (err error) {
 	start := len(out)
 	for i := range t.columns {
 		f := &t.columns[i].field
+		b.at = t.columns[i].place
 		switch v, set := fr.get(f); {
 		case f.List:
 			out, err = b.postgresArray(out, f, fr)
@@ -66,7 +66,9 @@ func (b *Batch) postgresRow(r *rows, t *table, fr frame) (err error) {
 		case !set:
 			out = bigEndian.AppendUint32(out, postgresNull)
 		case f.kind == stringKind:
-			out = appendField(out, cleanText(b.text(v), &b.scratch))
+			var text []byte
+			text, err = b.storedText(f, v)
+			out = appendField(out, text)
 		default:
 			out, err = b.postgresValue(out, f, v)
 		}
@@ -75,7 +77,7 @@ func (b *Batch) postgresRow(r *rows, t *table, fr frame) (err error) {
 		}
 	}
 	r.streams[0] = out
-	if len(out)-start > maxKeySize {
+	if len(out)-start > longRowSize {
 		return t.checkPostgresRow(out[start:])
 	}
 	return nil
@@ -106,19 +108,15 @@ func (b *Batch) postgresValue(out []byte, f *field, v value) ([]byte, error) {
 	start := len(out)
 	switch f.kind {
 	case stringKind:
-		return appendField(out, cleanText(b.text(v), &b.scratch)), nil
+		text, err := b.storedText(f, v)
+		return appendField(out, text), err
 	case bytesKind:
 		return closeField(appendBytes(append(out, 0, 0, 0, 0), b.text(v), f.Encoding), start), nil
 	case boolKind:
 		return append(out, 0, 0, 0, 1, byte(v)), nil
 	case int32Kind:
 		return bigEndian.AppendUint32(append(out, 0, 0, 0, 4), uint32(v)), nil
-	case int64Kind, doubleKind:
-		return appendField64(out, uint64(v)), nil
-	case counterKind:
-		if v > math.MaxInt64 {
-			return nil, fmt.Errorf("%d does not fit in a BIGINT", v)
-		}
+	case int64Kind, doubleKind, counterKind:
 		return appendField64(out, uint64(v)), nil
 	case uint32Kind, uint64Kind:
 		return appendUnsignedNumeric(out, uint64(v)), nil

@@ -2,13 +2,10 @@ package codec
 
 import (
 	"bytes"
-	"encoding/base64"
 	"encoding/binary"
-	"encoding/hex"
-	"math/big"
+	"fmt"
+	"slices"
 	"unicode/utf8"
-
-	"github.com/weir-data/weir/pkg/schema"
 )
 
 const (
@@ -16,22 +13,63 @@ const (
 	highBits = 0x80 * eachByte
 )
 
-// cleanText drops each NUL and turns each byte that is not UTF-8 into U+FFFD. PostgreSQL takes neither, anyone can
-// put them in a token's name, and every database must get the same rows. Changed text is built in scratch.
-func cleanText(text []byte, scratch *[]byte) []byte {
-	if plainASCII(text) || utf8.Valid(text) && bytes.IndexByte(text, 0) < 0 {
-		return text
+// Mended counts the bytes that one column's text has lost.
+type Mended struct {
+	Table, Column string
+	// NULs were dropped. Replaced were not UTF-8, and each became U+FFFD.
+	NULs, Replaced uint64
+}
+
+// Mended lists the columns whose text was changed in the last block encoded. It is valid until the next.
+func (b *Batch) Mended() []Mended { return b.mended }
+
+// storedText gives a string as every database stores it. PostgreSQL takes neither NUL nor bytes that are not UTF-8.
+// Anyone can put a NUL in a token's name, so it is dropped. The others mostly mean that the field is no string at
+// all, so they are refused unless the user has said otherwise. Changed text lies in scratch.
+func (b *Batch) storedText(f *field, v value) ([]byte, error) {
+	text := b.text(v)
+	if plainASCII(text) {
+		return text, nil
 	}
-	clean := (*scratch)[:0]
+	return b.mendText(f, text)
+}
+
+func (b *Batch) mendText(f *field, text []byte) ([]byte, error) {
+	if isClean(text) {
+		return text, nil
+	}
+	var nuls, replaced uint64
+	b.scratch, nuls, replaced = appendClean(b.scratch[:0], text)
+	p := b.place()
+	if replaced > 0 && !p.lossy && !f.lossy {
+		return nil, fmt.Errorf("field %s holds %s, which is not UTF-8: check that the descriptors are the module's own, "+
+			"or pass --lossy-text %s to store U+FFFD for each such byte", f.fullName, excerpt(text), p.path)
+	}
+	i := slices.IndexFunc(b.mended, func(m Mended) bool { return m.Column == p.column && m.Table == p.table })
+	if i < 0 {
+		i, b.mended = len(b.mended), append(b.mended, Mended{Table: p.table, Column: p.column})
+	}
+	b.mended[i].NULs += nuls
+	b.mended[i].Replaced += replaced
+	return b.scratch, nil
+}
+
+func isClean(text []byte) bool { return utf8.Valid(text) && bytes.IndexByte(text, 0) < 0 }
+
+// appendClean drops each NUL and turns each byte that is not UTF-8 into U+FFFD.
+func appendClean(out, text []byte) (_ []byte, nuls, replaced uint64) {
 	for len(text) > 0 {
 		r, size := utf8.DecodeRune(text)
-		if r != 0 {
-			clean = utf8.AppendRune(clean, r)
+		if text = text[size:]; r == 0 {
+			nuls++
+			continue
 		}
-		text = text[size:]
+		if r == utf8.RuneError && size == 1 {
+			replaced++
+		}
+		out = utf8.AppendRune(out, r)
 	}
-	*scratch = clean
-	return clean
+	return out, nuls, replaced
 }
 
 // plainASCII reports whether every byte is from 1 to 127. Any other has its top bit set, or gets it from subtracting 1.
@@ -49,44 +87,4 @@ func plainASCII(text []byte) bool {
 		seen |= word | (word - eachByte)
 	}
 	return seen&highBits == 0
-}
-
-func appendBytes(out, data []byte, encoding schema.BytesEncoding) []byte {
-	switch encoding {
-	case schema.Hex:
-		return hex.AppendEncode(out, data)
-	case schema.PrefixedHex:
-		return hex.AppendEncode(append(out, "0x"...), data)
-	case schema.Base64:
-		return base64.StdEncoding.AppendEncode(out, data)
-	case schema.Base58:
-		return appendBase58(out, data)
-	default:
-		return append(out, data...)
-	}
-}
-
-// base58Digits maps math/big's digits to Bitcoin's.
-var base58Digits = func() (digits [256]byte) {
-	const bitcoin = "123456789ABCDEFGHJKLMNPQRSTUVWXYZabcdefghijkmnopqrstuvwxyz"
-	for i := range len(bitcoin) {
-		digits[big.NewInt(int64(i)).Text(58)[0]] = bitcoin[i]
-	}
-	return digits
-}()
-
-// appendBase58 goes through math/big, since the usual loop is quadratic and a Solana account holds up to 10 MB.
-func appendBase58(out, data []byte) []byte {
-	for ; len(data) > 0 && data[0] == 0; data = data[1:] {
-		out = append(out, '1')
-	}
-	if len(data) == 0 {
-		return out
-	}
-	start := len(out)
-	out = new(big.Int).SetBytes(data).Append(out, 58)
-	for i := start; i < len(out); i++ {
-		out[i] = base58Digits[out[i]]
-	}
-	return out
 }

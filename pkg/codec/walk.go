@@ -49,6 +49,11 @@ func (b *Batch) walkChildren(n *node, fr frame, from origin) error {
 			}
 			continue
 		}
+		if c.field.kind == mapKind {
+			if err := b.settleMap(c.field, fr, false); err != nil {
+				return err
+			}
+		}
 		for list := fr.list(c.field); list.left > 0; {
 			if err := b.walk(c.node, b.next(&list, c.field), from); err != nil {
 				return err
@@ -76,6 +81,7 @@ func (b *Batch) row(t *table, fr frame) error {
 		}
 	}
 	r.inBlock++
+	before := r.size
 	var err error
 	switch b.plan.format {
 	case Postgres:
@@ -85,10 +91,13 @@ func (b *Batch) row(t *table, fr frame) error {
 	case JSON:
 		err = b.jsonRow(r, t, fr)
 	}
+	if b.measure(r); err == nil && r.size-before > t.shortRow {
+		err = b.checkKeys(t, fr)
+	}
 	if err != nil {
 		return fmt.Errorf("table %q, %w", t.Name, err)
 	}
-	if b.measure(r); b.size > b.limit {
+	if b.size > b.limit {
 		return fmt.Errorf("table %q: %w", t.Name, errTooLarge)
 	}
 	return nil

@@ -1,8 +1,6 @@
 package codec
 
 import (
-	"bytes"
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -59,7 +57,6 @@ type reader struct {
 	slots     []slot
 	items     []item
 	depth     int
-	keys      []mapKey
 }
 
 // mark is the height of the stacks.
@@ -103,11 +100,6 @@ func (r *reader) open(m *message, v value, extra int) (frame, error) {
 		}
 		if i == last {
 			break
-		}
-	}
-	for _, f := range m.maps {
-		if err := r.settleMap(f, &fr[f.slot]); err != nil {
-			return nil, err
 		}
 	}
 	return fr, nil
@@ -238,7 +230,7 @@ func countPacked(run []byte, wireType protowire.Type) (count int) {
 	return count
 }
 
-// cursor goes through a list's elements, or a map's entries. Call next while left is above 0.
+// cursor goes through a list's elements, or a map's entries once it is settled. Call next while left is above 0.
 type cursor struct {
 	left int
 	item int
@@ -268,50 +260,4 @@ func (r *reader) next(c *cursor, f *field) value {
 	bits, size := consumeScalar(c.run, f.wireType)
 	c.run = c.run[size:]
 	return f.decode(bits)
-}
-
-type mapKey struct {
-	text   []byte
-	number uint64
-	item   int
-}
-
-func (k mapKey) compare(other mapKey) int {
-	return cmp.Or(cmp.Compare(k.number, other.number), bytes.Compare(k.text, other.text))
-}
-
-// settleMap leaves each key's last entry, in key order: writers emit maps in any order, and rows must not depend on it.
-func (r *reader) settleMap(f *field, s *slot) error {
-	if s.count < 2 {
-		return nil
-	}
-	keyField, top := f.message.fields[0], r.mark()
-	r.keys = r.keys[:0]
-	for index, _ := s.bits.split(); len(r.keys) < s.count; index = int(r.items[index].next) {
-		entry, err := r.open(f.message, pair(index, index), 0)
-		if err != nil {
-			return err
-		}
-		key := mapKey{item: index}
-		switch v, _ := entry.get(keyField); keyField.kind {
-		case stringKind:
-			var scratch []byte
-			key.text = cleanText(r.text(v), &scratch)
-		case int32Kind, int64Kind:
-			key.number = uint64(v) ^ 1<<63
-		default:
-			key.number = uint64(v)
-		}
-		r.keys = append(r.keys, key)
-		r.release(top)
-	}
-	slices.SortFunc(r.keys, func(a, b mapKey) int { return cmp.Or(a.compare(b), cmp.Compare(a.item, b.item)) })
-	*s = slot{}
-	for i, key := range r.keys {
-		if i+1 == len(r.keys) || key.compare(r.keys[i+1]) != 0 {
-			r.chain(s, key.item, 1)
-		}
-	}
-	clear(r.keys)
-	return nil
 }

@@ -2,6 +2,7 @@ package dbchanges_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -126,6 +127,41 @@ func TestRefusals(t *testing.T) {
 	}
 }
 
+// The rows' encoder decides what becomes of such text, so it must arrive there as it was.
+func TestTextThatIsNotUTF8PassesThrough(t *testing.T) {
+	const tables = `syntax = "proto2"; message Fee { optional string to = 1; repeated Fee parts = 2; optional bytes raw = 3; }
+		message Erc20Transfer { optional string id = 1; repeated string tags = 2; optional Fee fee = 3; map<string, string> names = 4; }`
+	// A proto2 twin lets the protobuf library read what a proto3 file gave.
+	twin, err := dbchanges.New(prototest.File(t, tables))
+	require.NoError(t, err)
+	m, err := dbchanges.New(prototest.File(t, strings.NewReplacer("proto2", "proto3", "optional ", "").Replace(tables)))
+	require.NoError(t, err)
+	changes := prototest.Message(t, `syntax = "proto2";`+strings.NewReplacer(
+		"  string table", "optional string table", "uint64 ordinal", "optional uint64 ordinal", "int32 operation", "optional int32 operation",
+		"string name", "optional string name", "string value", "optional string value", "string old", "optional string old").Replace(changesProto), "DatabaseChanges")
+	for text, wantText := range map[string]string{
+		insert("id", "a\xff", "tags", "[\xfe,b]"):                                      `id: "a\xff" tags: ["\xfe", "b"]`,
+		insert("tags", "[\"a\xff\\n\xc3\", \"\ufffd\"]"):                               `tags: ["a\xff\n\xc3", "\ufffd"]`,
+		insert("tags", `["\ud83d\udca7", "\ud83d!", "\udca7\u00e9", "\\ud83d"]`):       `tags: ["💧", "\xff!", "\xffé", "\\ud83d"]`,
+		insert("fee", "{\"to\": \"\xff\", \"parts\": [{}, {\"to\": \"a\xfe\xfdb\"}]}"): `fee {to: "\xff" parts {} parts {to: "a\xfe\xfdb"}}`,
+		insert("names", "{\"\xff\": \"a\", \"\xfe\": \"\xfd\"}"):                       `names {key: "\xff" value: "a"} names {key: "\xfe" value: "\xfd"}`,
+	} {
+		wire, err := m.Map(prototest.Wire(t, changes, text))
+		require.NoError(t, err, text)
+		got, want := dynamicpb.NewMessage(twin.Output()), dynamicpb.NewMessage(twin.Output())
+		require.NoError(t, proto.Unmarshal(wire, got))
+		require.NoError(t, prototext.Unmarshal([]byte("table1 {"+wantText+"}"), want))
+		assert.Empty(t, cmp.Diff(want, got, protocmp.Transform()), text)
+	}
+	_, err = m.Map(prototest.Wire(t, changes, insert("fee", "{\"raw\": \"\xff\"}")))
+	require.ErrorContains(t, err, `column "fee"`)
+}
+
+func TestAnExistingDatasetsFileIsNotRefused(t *testing.T) {
+	_, err := dbchanges.New(prototest.File(t, `message Row { uint64 n = 1 [(schema.field).convertTo.uint256 = {}]; }`))
+	require.NoError(t, err)
+}
+
 // FuzzMap checks that any input gives an error, or bytes that are a message.
 func FuzzMap(f *testing.F) {
 	m, changes := setUp(f)
@@ -137,7 +173,7 @@ func FuzzMap(f *testing.F) {
 		if err != nil {
 			return
 		}
-		// Text that is not UTF-8 passes through, and is mended with every other string.
+		// Text that is not UTF-8 passes through, and meets the rule for every other string.
 		if err := proto.Unmarshal(wire, dynamicpb.NewMessage(m.Output())); err != nil {
 			require.ErrorContains(t, err, "UTF-8")
 		}

@@ -54,7 +54,8 @@ func New(events protoreflect.FileDescriptor) (*Mapper, error) {
 	if err != nil {
 		return nil, err
 	}
-	derived, err := schema.Derive(output, schema.Options{})
+	// All rules name these columns alike, and the first refuse nothing that an existing dataset has.
+	derived, err := schema.Derive(output, schema.Options{Rules: schema.FirstRules})
 	if err != nil {
 		return nil, err
 	}

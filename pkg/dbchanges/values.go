@@ -40,10 +40,14 @@ func (c *column) appendJSON(row, text []byte) ([]byte, error) {
 		return nil, errors.New("it is not JSON")
 	}
 	message := dynamicpb.NewMessage(c.ContainingMessage())
-	if err := (protojson.UnmarshalOptions{AllowPartial: true}).Unmarshal(fmt.Appendf(nil, `{%q:%s}`, c.TextName(), text), message); err != nil {
+	if err := (protojson.UnmarshalOptions{AllowPartial: true}).Unmarshal(fmt.Appendf(nil, `{%q:%s}`, c.TextName(), hideBadText(text)), message); err != nil {
 		return nil, err
 	}
-	return proto.MarshalOptions{AllowPartial: true}.MarshalAppend(row, message)
+	wire, err := proto.MarshalOptions{AllowPartial: true}.Marshal(message)
+	if err != nil {
+		return nil, err
+	}
+	return appendRevealed(row, wire, c.ContainingMessage())
 }
 
 // splitList reads a JSON array, or the lists without quotes that the Rust crate writes: [a,b] and '{a,b}'.
@@ -53,8 +57,8 @@ func splitList(text []byte) ([][]byte, error) {
 		elements := make([][]byte, len(raw))
 		for i, element := range raw {
 			var unquoted string
-			if elements[i] = element; element[0] == '"' && json.Unmarshal(element, &unquoted) == nil {
-				elements[i] = []byte(unquoted)
+			if elements[i] = element; element[0] == '"' && json.Unmarshal(hideBadText(element), &unquoted) == nil {
+				elements[i] = revealBadText([]byte(unquoted))
 			} else if bytes.ContainsAny(element[:1], "n[{") {
 				return nil, errors.New("a list's elements cannot be null, lists or objects")
 			}

@@ -59,6 +59,15 @@ func (s *Schema) Describe(field protoreflect.FieldDescriptor) (Column, error) {
 	return c, nil
 }
 
+// JSONName is a field's key in a JSON object.
+func (s *Schema) JSONName(field protoreflect.FieldDescriptor) string {
+	if s.firstRules() {
+		return field.JSONName()
+	}
+	options, _ := ColumnOptions(field) // Describe reports options that cannot be read.
+	return cmp.Or(options.GetName(), field.JSONName())
+}
+
 func converted(to *schemav1.StringConvertion) (t Type, scale int) {
 	switch {
 	case to.GetInt128() != nil:
@@ -93,7 +102,7 @@ func (s *Schema) column(field protoreflect.FieldDescriptor) (Column, error) {
 		if holdsMessages(field) {
 			member.Type, member.List, member.Encoding = Document, false, s.Options.BytesEncoding
 		}
-		member.JSONName = field.JSONName()
+		member.JSONName = s.JSONName(field)
 		c.Members = append(c.Members, member)
 		numbers = append(numbers, int(field.Number()))
 	}

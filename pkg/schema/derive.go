@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -16,16 +17,28 @@ const (
 	MaxColumns  = 200000 // in all tables together, members included
 )
 
+// The versions of the rules by which a descriptor gives tables. A dataset keeps the version that made it.
+const (
+	// FirstRules link no annotated table to the row that contained it, and pass over some annotations.
+	FirstRules = 1
+	// Rules are those of a new dataset. They refuse an annotation that they cannot follow, so an output may derive
+	// under one version and not under the other.
+	Rules = 2
+)
+
 // Options are the choices that the descriptor leaves open.
 type Options struct {
 	BytesEncoding BytesEncoding
+	// Rules is a version of the rules, or 0 for the newest.
+	Rules  int
+	Leeway Leeway
 }
 
 // Schema is a Layout, and how an output message fills it.
 type Schema struct {
 	Layout  Layout
 	Options Options
-	// Annotated is false when no message has the schema.table option.
+	// Annotated is false when no table is, so that there is no key.
 	Annotated bool
 	Root      *Message
 }
@@ -60,9 +73,11 @@ type deriver struct {
 	messages []*Message
 	byName   map[protoreflect.FullName]*Message
 	options  map[*Message]*schemav1.Table
-	drafts   []*draft
-	draftOf  map[*Message]*draft
-	columns  int
+	// keyed messages have a field that is a key, or refers to one.
+	keyed   map[*Message]bool
+	drafts  []*draft
+	draftOf map[*Message]*draft
+	columns int
 }
 
 // Derive works out the tables for a module's output message.
@@ -71,11 +86,15 @@ func Derive(root protoreflect.MessageDescriptor, o Options) (*Schema, error) {
 	if err != nil {
 		return nil, err
 	}
+	if o.BytesEncoding, o.Rules = encoding, cmp.Or(o.Rules, Rules); o.Rules < FirstRules || o.Rules > Rules {
+		return nil, fmt.Errorf("the tables follow version %d of the rules, and this release knows %d to %d: upgrade Weir", o.Rules, FirstRules, Rules)
+	}
 	if err := checkDefined(root, map[protoreflect.FullName]bool{}); err != nil {
 		return nil, err
 	}
 	d := &deriver{
-		Schema:  &Schema{Options: Options{BytesEncoding: encoding}},
+		Schema:  &Schema{Options: o},
+		keyed:   map[*Message]bool{},
 		byName:  map[protoreflect.FullName]*Message{},
 		options: map[*Message]*schemav1.Table{},
 		draftOf: map[*Message]*draft{},
@@ -93,9 +112,17 @@ func Derive(root protoreflect.MessageDescriptor, o Options) (*Schema, error) {
 	if err := d.relate(); err != nil {
 		return nil, err
 	}
+	if err := d.checkNoneIgnored(); err != nil {
+		return nil, err
+	}
 	d.order()
+	if d.Options.Leeway, err = o.Leeway.spelledAs(d.Layout); err != nil {
+		return nil, err
+	}
 	return d.Schema, nil
 }
+
+func (s *Schema) firstRules() bool { return s.Options.Rules == FirstRules }
 
 // checkDefined refuses an output that reaches a type which its descriptors only name.
 func checkDefined(message protoreflect.MessageDescriptor, seen map[protoreflect.FullName]bool) error {
@@ -130,13 +157,14 @@ func (d *deriver) discover(descriptor protoreflect.MessageDescriptor) (*Message,
 		return nil, err
 	}
 	if options != nil {
-		d.options[m], d.Annotated = options, true
+		d.options[m] = options
 	}
 	for _, field := range fields(descriptor) {
 		options, err := ColumnOptions(field)
 		if err != nil {
 			return nil, err
 		}
+		d.keyed[m] = d.keyed[m] || keyOption(options) != ""
 		if !holdsMessages(field) || options.GetInline() {
 			continue
 		}
@@ -158,20 +186,39 @@ func (d *deriver) selective() bool {
 			return true
 		}
 	}
-	return d.Annotated && importsOptions(file)
+	return len(d.options) > 0 && importsOptions(file)
+}
+
+// annotated reports whether a message asks to be a table.
+func (d *deriver) annotated(m *Message) bool {
+	return d.options[m] != nil || d.keyed[m] && !d.firstRules()
+}
+
+// selected reports whether a message is a table of a selective layout. A map's entry cannot be annotated, so it is
+// one if its value leads to a table, whose rows would otherwise lose their key in the map.
+func (d *deriver) selected(m *Message) bool {
+	found := d.annotated(m)
+	if m.Descriptor.IsMapEntry() && !d.firstRules() {
+		descend(m, func(inner *Message) bool {
+			found = found || d.annotated(inner)
+			return !found
+		})
+	}
+	return found
 }
 
 func (d *deriver) draftTables() error {
 	selective := d.selective()
 	for _, m := range d.messages {
-		if selective && d.options[m] == nil {
+		if selective && !d.selected(m) {
 			continue
 		}
 		table, err := d.draft(m, selective)
 		if err != nil {
 			return fmt.Errorf("message %s: %w", m.Descriptor.FullName(), err)
 		}
-		if len(table.Columns) > 0 {
+		d.Annotated = d.Annotated || table.Annotated
+		if len(table.Columns) > 0 || table.Annotated && !d.firstRules() {
 			d.drafts = append(d.drafts, table)
 			d.draftOf[m] = table
 		}

@@ -95,7 +95,7 @@ message Customer { option (schema.table) = {name: "customers"}; string id = 1 [(
 func TestAnnotatedTables(t *testing.T) {
 	s := derive(t, shop)
 	assert.True(t, s.Annotated)
-	assert.Equal(t, []string{"customers(id)", "orders(orderid Buyer)", "items(sku orderid count)"}, outline(s.Layout))
+	assert.Equal(t, []string{"customers(id)", "orders(orderid Buyer _row_id_)", "items(sku orderid count _parent_row_id_)"}, outline(s.Layout))
 	orders, items := s.Layout.Tables[2], s.Layout.Tables[3]
 	assert.Equal(t, []string{"OrderID"}, orders.PrimaryKey)
 	assert.Equal(t, []schema.ForeignKey{{Column: "Buyer", Table: "customers", References: "id"}}, orders.ForeignKeys)
@@ -143,7 +143,7 @@ func TestTablesAndNames(t *testing.T) {
 		"a child with its parent's column name": {
 			`message Out { option (schema.table) = {name: "tx"}; string id = 1 [(schema.field).primary_key = true]; repeated Log logs = 2; }
 			 message Log { option (schema.table) = {name: "log", child_of: "tx on id", composite_primary_key: {columns: ["tx_id", "id"]}}; int32 x = 2; int32 id = 1; }`,
-			[]string{"tx(id)", "log(tx_id id x)"},
+			[]string{"tx(id _row_id_)", "log(tx_id id x _parent_row_id_)"},
 		},
 	} {
 		t.Run(name, func(t *testing.T) { assert.Equal(t, c.want, outline(derive(t, c.declarations).Layout)) })
@@ -175,7 +175,7 @@ func TestCycles(t *testing.T) {
 	tree := derive(t, `message Out { repeated Call calls = 1; }
 		message Call { option (schema.table) = {name: "calls", child_of: "calls on id"}; string id = 1 [(schema.field).primary_key = true]; repeated Call calls = 2; }`)
 	assert.True(t, tree.Layout.Cyclic())
-	assert.Equal(t, []string{"id TEXT NOT NULL", "calls_id TEXT"}, spell(tree.Layout.Tables[1].PostgresColumns())[2:])
+	assert.Equal(t, []string{"id TEXT NOT NULL", "calls_id TEXT"}, spell(tree.Layout.Tables[1].PostgresColumns())[2:4])
 }
 
 func TestRefusals(t *testing.T) {
@@ -185,7 +185,6 @@ func TestRefusals(t *testing.T) {
 	}
 	const other = `message Other { option (schema.table) = {name: "other"}; string id = 1 [(schema.field).primary_key = true]; string loose = 2; }`
 	for want, c := range map[string]struct{ table, fields string }{
-		"gives no table":                   {"", ""},
 		"both marked as the primary key":   {"", `int32 a = 1 [(schema.field).primary_key = true]; int32 b = 2 [(schema.field).primary_key = true];`},
 		"which is no column":               {`primary_key_column: "b"`, `int32 a = 1;`},
 		"cannot be a key: choose":          {"", `repeated int32 a = 1 [(schema.field).primary_key = true];`},
@@ -214,6 +213,8 @@ func TestRefusals(t *testing.T) {
 		}
 		assert.ErrorContains(t, err, want)
 	}
+	_, err := schema.Derive(prototest.Message(t, `message Out {}`, "Out"), schema.Options{})
+	assert.ErrorContains(t, err, "gives no table")
 }
 
 func TestDiff(t *testing.T) {

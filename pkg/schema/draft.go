@@ -23,11 +23,11 @@ type draft struct {
 	targets      []*draft
 }
 
-// draft gives a message its own columns. In a selective layout a map's entries have no table, so the map is a column.
+// draft gives a message its own columns. In a selective layout a map is one of them.
 func (d *deriver) draft(m *Message, selective bool) (*draft, error) {
 	t := &draft{message: m, options: d.options[m], names: newColumnNames(reservedColumns)}
 	t.wanted = cmp.Or(t.options.GetName(), string(m.Descriptor.Name()))
-	t.Name, t.Annotated = t.wanted, t.options != nil
+	t.Name, t.Annotated = t.wanted, d.annotated(m)
 	if err := checkName(t.Name); err != nil {
 		return nil, err
 	}

@@ -51,7 +51,7 @@ func withSuffix(name, suffix string) string {
 func nameTables(drafts []*draft) error {
 	renames := []func(d *draft) string{
 		func(d *draft) string {
-			if d.Annotated {
+			if d.options != nil {
 				return d.Name
 			}
 			return strings.ReplaceAll(string(d.message.Descriptor.FullName()), ".", "_")

@@ -140,14 +140,15 @@ func (d *deriver) addForeignKeys(t *draft) error {
 	return nil
 }
 
-// addJoinColumns lets a query tell where each row of an unannotated table was found. A table gets only the columns
-// that can differ between its rows.
+// addJoinColumns lets a query tell where each row was found. A table gets only the columns that can differ between
+// its rows. child_of is no substitute, since it may copy any column of any table above.
 func (d *deriver) addJoinColumns() {
+	linked := func(t *draft) bool { return !t.Annotated || !d.firstRules() }
 	parents, fields, numbered := map[*draft]int{}, map[*Message]int{}, map[*draft]bool{}
 	for _, parent := range d.drafts {
 		descend(parent.message, func(m *Message) bool {
 			child := d.draftOf[m]
-			if child != nil && !child.Annotated {
+			if child != nil && linked(child) {
 				parents[child]++
 				numbered[parent] = true
 			}
@@ -168,6 +169,6 @@ func (d *deriver) addJoinColumns() {
 		addIf(numbered[t], RowIDColumn, RowID)
 		addIf(parents[t] > 0, ParentRowIDColumn, RowID)
 		addIf(parents[t] > 1, ParentTableColumn, String)
-		addIf(fields[t.message] > 1 && !t.Annotated, ParentFieldColumn, String)
+		addIf(fields[t.message] > 1 && linked(t), ParentFieldColumn, String)
 	}
 }

@@ -105,8 +105,16 @@ func (e *encoder) encode(ev *event) error {
 	return ev.rows.Encode(codec.Block{Number: b.Number, Hash: b.Hash, Time: b.Time}, message)
 }
 
-// release gives back the memory of an event that has been dealt with.
+// release ends an event that has been dealt with.
 func (e *encoder) release(ev *event) {
+	if <-ev.encoded; ev.rows != nil {
+		e.module.Mending.add(ev.block.Number, ev.rows.Mended())
+	}
+	e.discard(ev)
+}
+
+// discard gives back an event's memory.
+func (e *encoder) discard(ev *event) {
 	<-ev.encoded
 	if ev.rows != nil {
 		ev.rows.Reset()
@@ -119,6 +127,7 @@ func (e *encoder) release(ev *event) {
 func (e *encoder) close() {
 	e.stop()
 	for ev := range e.events {
-		e.release(ev)
+		e.discard(ev)
 	}
+	e.module.Mending.logTotals()
 }

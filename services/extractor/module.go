@@ -17,6 +17,12 @@ type Module struct {
 	// Output is the message that tables are made from.
 	Output        protoreflect.MessageDescriptor
 	BytesEncoding schema.BytesEncoding
+	// Rules is the version of the rules that made the dataset's tables, or 0 for the newest.
+	Rules int
+	// Leeway is where values are stored that would otherwise stop the run.
+	Leeway schema.Leeway
+	// Mending, if set, is told of the text that is changed on its way into rows.
+	Mending *Mending
 	// Map turns a block's payload into an Output message, on several workers at
 	// once. It is nil when the payload is that message already.
 	Map func(Block) (Mapped, error)
@@ -37,7 +43,7 @@ type Mapped struct {
 
 // Schema derives the module's tables.
 func (m Module) Schema() (*schema.Schema, error) {
-	return schema.Derive(m.Output, schema.Options{BytesEncoding: m.BytesEncoding})
+	return schema.Derive(m.Output, schema.Options{BytesEncoding: m.BytesEncoding, Rules: m.Rules, Leeway: m.Leeway})
 }
 
 // OpenRequest asks a loader for the module's dataset in the named schema.

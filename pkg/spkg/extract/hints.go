@@ -13,7 +13,7 @@ import (
 const instructions = `// As it stands, this gives the tables that the package gives. To shape them, uncomment the
 // options' import and the options that you want, and give the file to --proto-file-override.
 //
-// - Once one message has a table name, only messages with a name become tables.
+// - Once one message has a table name, only messages with a name or a key become tables.
 // - For a field, delete the "; //" before its options, and the options that you do not want.
 // - convertTo takes int128, uint128, int256 or uint256, or decimal128 or decimal256 with a scale.
 // - Leave the messages' names and the fields' numbers and types as they are.

@@ -1,0 +1,90 @@
+package dbchanges
+
+import (
+	"bytes"
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"regexp"
+	"unicode/utf8"
+
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/reflect/protoreflect"
+)
+
+// JSON libraries refuse text that is not UTF-8, or replace it in silence. Whether it stops the run, and counting it, is
+// for the rows' encoder, as with every other string. So each such byte passes through them as a marker and its hex.
+
+// marker is random, so that no text holds it, and not ASCII, so that only a string can.
+var marker = []byte("\ufffd" + rand.Text())
+
+// escapes matches each escape of a JSON string, and a surrogate pair as one.
+var escapes = regexp.MustCompile(`\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\u[dD][89a-fA-F]..|\\.`)
+
+// hideBadText takes valid JSON. Half of a surrogate pair is no character either, and counts as one bad byte.
+func hideBadText(text []byte) []byte {
+	if bytes.Contains(text, []byte(`\u`)) {
+		text = escapes.ReplaceAllFunc(text, func(escape []byte) []byte {
+			if len(escape) == len(`\ud800`) {
+				return []byte{0xff}
+			}
+			return escape
+		})
+	}
+	if utf8.Valid(text) {
+		return text
+	}
+	var hidden []byte
+	for len(text) > 0 {
+		r, size := utf8.DecodeRune(text)
+		if r == utf8.RuneError && size == 1 {
+			hidden = hex.AppendEncode(append(hidden, marker...), text[:1])
+		} else {
+			hidden = append(hidden, text[:size]...)
+		}
+		text = text[size:]
+	}
+	return hidden
+}
+
+// revealBadText undoes hideBadText in one string.
+func revealBadText(text []byte) []byte {
+	revealed, rest, found := bytes.Cut(text, marker)
+	for revealed = revealed[:len(revealed):len(revealed)]; found; {
+		revealed, _ = hex.AppendDecode(revealed, rest[:2]) // hideBadText wrote them.
+		text, rest, found = bytes.Cut(rest[2:], marker)
+		revealed = append(revealed, text...)
+	}
+	return revealed
+}
+
+// appendRevealed copies a message that the protobuf library wrote, and undoes hideBadText in all its strings.
+func appendRevealed(out, wire []byte, message protoreflect.MessageDescriptor) (_ []byte, err error) {
+	if !bytes.Contains(wire, marker) {
+		return append(out, wire...), nil
+	}
+	for len(wire) > 0 {
+		number, _, size := protowire.ConsumeField(wire)
+		whole, field := wire[:size], message.Fields().ByNumber(number)
+		if wire = wire[size:]; !bytes.Contains(whole, marker) {
+			out = append(out, whole...)
+			continue
+		}
+		content, _ := protowire.ConsumeBytes(whole[protowire.SizeTag(number):])
+		switch {
+		case field == nil:
+			return nil, errors.New("an extension holds text that is not UTF-8")
+		case field.Kind() == protoreflect.StringKind:
+			content = revealBadText(content)
+		case field.Kind() == protoreflect.MessageKind:
+			if content, err = appendRevealed(nil, content, field.Message()); err != nil {
+				return nil, err
+			}
+		default:
+			return nil, fmt.Errorf("%s holds text that is not UTF-8", field.FullName())
+		}
+		out = protowire.AppendBytes(protowire.AppendTag(out, number, protowire.BytesType), content)
+	}
+	return out, nil
+}
