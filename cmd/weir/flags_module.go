@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/spf13/pflag"
-	"google.golang.org/protobuf/reflect/protoreflect"
+	"go.opentelemetry.io/otel/attribute"
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
 	"github.com/weir-data/weir/pkg/dbchanges"
@@ -19,6 +19,9 @@ import (
 
 const builtinPackage = "pool-state"
 
+// exceptionFlags each name a field or column for which a check of a third-party package is lifted.
+var exceptionFlags = []string{"trust-override", "lossy-text", "unbounded"}
+
 // moduleFlags say, with PACKAGE and MODULE, which rows are made.
 type moduleFlags struct {
 	flags *pflag.FlagSet
@@ -28,6 +31,8 @@ type moduleFlags struct {
 	params        []string
 	bytesEncoding string
 	protoFile     string
+
+	trusted, lossyText, unbounded []string
 }
 
 func (f *moduleFlags) register(flags *pflag.FlagSet) {
@@ -38,6 +43,9 @@ func (f *moduleFlags) register(flags *pflag.FlagSet) {
 	flags.StringArrayVarP(&f.params, "params", "p", nil, "set a module's params, as `module=value`; repeatable")
 	flags.StringVar(&f.bytesEncoding, "bytes-encoding", "raw", "how bytes fields are stored: raw, hex, 0xhex, base64 or base58")
 	flags.StringVar(&f.protoFile, "proto-file-override", "", "a .proto `file` that replaces the package's definition of its output, or gives tables to DatabaseChanges")
+	flags.StringArrayVar(&f.trusted, "trust-override", nil, "read a `field`, by its full name, as --proto-file-override has it, though the package has it otherwise; repeatable")
+	flags.StringArrayVar(&f.lossyText, "lossy-text", nil, "in a `table.column`, store each byte that is not UTF-8 as U+FFFD, and do not stop; repeatable")
+	flags.StringArrayVar(&f.unbounded, "unbounded", nil, "in a `table.column`, store any number, time or key that this database holds, though the other would refuse it; repeatable")
 }
 
 // load resolves PACKAGE [MODULE].
@@ -53,6 +61,9 @@ func (f *moduleFlags) load(ctx context.Context, a *app, args []string) (p *progr
 		}
 	}
 	if pkg == nil || substreams.IsPoolState(pkg) {
+		if err := refuseTyped(f.flags, "on pool-state", exceptionFlags...); err != nil {
+			return nil, err
+		}
 		p, err = f.poolState(pkg, name)
 	} else {
 		p, err = f.thirdParty(ctx, a, pkg, name)
@@ -77,30 +88,77 @@ func (f *moduleFlags) thirdParty(ctx context.Context, a *app, pkg *spkg.Package,
 		return nil, err
 	}
 	p := &program{provided: func() (*spkg.Output, error) { return out, nil }}
-	p.Identity = &loaderv1.Module{Name: out.Name, Hash: out.Hash, Chain: pkg.Network()}
-	if out.IsDatabaseChanges() {
-		return p, f.mapChanges(ctx, p, pkg)
-	}
-	if p.Output, err = f.outputMessage(ctx, pkg, out); err != nil {
+	// A package's default network is often wrong, so only one that the user names says what the chain is.
+	p.Identity = &loaderv1.Module{Name: out.Name, Hash: out.Hash, Chain: f.network}
+	p.Leeway = schema.Leeway{LossyText: f.lossyText, Unbounded: f.unbounded}
+	if p.Mending, err = extractor.NewMending(a.log, attribute.String("schema", f.schemaLabel())); err != nil {
 		return nil, err
 	}
-	derived, err := p.Schema()
-	if err == nil && !derived.Annotated {
-		a.log.WarnContext(ctx, "the output has no annotations, so its tables get no keys: add them to the file that "+
-			"`weir package extract-proto --sql` writes, and pass it as --proto-file-override (docs/tables.md)")
+	switch {
+	case out.IsDatabaseChanges():
+		err = f.mapChanges(ctx, p, pkg)
+	case f.protoFile != "":
+		err = f.override(ctx, a, p, pkg, out)
+	default:
+		p.Output, err = out.Descriptor()
 	}
-	return p, err
-}
-
-func (f *moduleFlags) outputMessage(ctx context.Context, pkg *spkg.Package, out *spkg.Output) (protoreflect.MessageDescriptor, error) {
-	if f.protoFile == "" {
-		return out.Descriptor()
-	}
-	file, err := protofile.Compile(ctx, f.protoFile, pkg.Proto().GetProtoFiles())
 	if err != nil {
 		return nil, err
 	}
-	return protofile.Message(file, out.Type)
+	return p, checkTables(ctx, a, p.Module)
+}
+
+// schemaLabel is the dataset's name in metrics.
+func (f *moduleFlags) schemaLabel() string {
+	if flag := f.flags.Lookup("schema"); flag != nil && flag.Value.String() != "" {
+		return flag.Value.String()
+	}
+	return "default"
+}
+
+// checkTables says early what is wrong with a module's tables. Only the dataset knows which rules it follows, so a
+// fault is left for later unless it is one under all.
+func checkTables(ctx context.Context, a *app, m extractor.Module) error {
+	derived, err := m.Schema()
+	if err != nil {
+		m.Rules = schema.FirstRules
+		if _, firstErr := m.Schema(); firstErr == nil {
+			return nil
+		} else if firstErr.Error() != err.Error() {
+			return fmt.Errorf("%w; and for a dataset of format 1, %w", err, firstErr)
+		}
+		return err
+	}
+	if !derived.Annotated {
+		a.log.WarnContext(ctx, "the output has no annotations, so its tables get no keys: add them to the file that "+
+			"`weir package extract-proto --sql` writes, and pass it as --proto-file-override (docs/tables.md)")
+	}
+	return nil
+}
+
+// override gives a module the output message of the user's .proto file, if that reads what the module writes.
+func (f *moduleFlags) override(ctx context.Context, a *app, p *program, pkg *spkg.Package, out *spkg.Output) error {
+	file, err := protofile.Compile(ctx, f.protoFile, pkg.Proto().GetProtoFiles())
+	if err != nil {
+		return err
+	}
+	if p.Output, err = protofile.Message(file, out.Type); err != nil {
+		return err
+	}
+	packaged, err := out.Descriptor()
+	if err != nil {
+		a.log.WarnContext(ctx, "the package does not define its output, so the override is taken as it is", "error", err)
+		return nil
+	}
+	comparison := protofile.Compare(p.Output, packaged)
+	if err := comparison.Check(f.trusted); err != nil {
+		return fmt.Errorf("%s would misread the module's output: %w", f.protoFile, err)
+	}
+	if len(comparison.Added) > 0 {
+		a.log.InfoContext(ctx, "the override has fields that the package lacks, which stay empty unless the module writes them", "fields", comparison.Added)
+	}
+	p.Leeway.LossyFields = comparison.FromBytes
+	return nil
 }
 
 // mapChanges gives a module that emits DatabaseChanges the tables of the user's .proto file.

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/spf13/pflag"
+
 	"github.com/weir-data/weir/pkg/poolstate"
 	"github.com/weir-data/weir/services/loader/ledger"
 )
@@ -15,7 +17,7 @@ import (
 // settings is what a dataset records so that its module can be run again, by flag name.
 func (f *moduleFlags) settings(ref string) map[string]string {
 	settings := map[string]string{
-		"chain": f.chain, "pools": absolute(f.pools), "proto-file-override": absolute(f.protoFile),
+		"chain": f.chain, "proto-file-override": absolute(f.protoFile),
 		"network": f.network, "params": strings.Join(f.params, "\n"), "bytes-encoding": f.bytesEncoding,
 	}
 	if _, builtin := poolstate.BuiltinChain(f.chain); !builtin {
@@ -24,6 +26,12 @@ func (f *moduleFlags) settings(ref string) map[string]string {
 	// A URL may hold a key, so it is recorded only as Module.Package, which leaves that out.
 	if ref != builtinPackage {
 		settings["package"] = absolute(ref)
+	}
+	// Each exception is a setting of its own, "FLAG VALUE", so that those of a dataset's several runs add up.
+	for _, name := range exceptionFlags {
+		for _, value := range f.flags.Lookup(name).Value.(pflag.SliceValue).GetSlice() {
+			settings[name+" "+value] = value
+		}
 	}
 	maps.DeleteFunc(settings, func(_, value string) bool { return value == "" })
 	return settings
@@ -39,11 +47,13 @@ func absolute(path string) string {
 }
 
 // recall gives each flag that has no value of its own the one that filled a
-// dataset, and returns the PACKAGE that did.
+// dataset, adds the dataset's exceptions, and returns the PACKAGE that filled it.
 func (f *moduleFlags) recall(m ledger.Module) (ref string, err error) {
-	for name, values := range m.Settings {
+	for setting, values := range m.Settings {
+		name, _, adds := strings.Cut(setting, " ")
 		flag := f.flags.Lookup(name)
-		if name == "package" || flag == nil || flag.Changed || flag.Value.String() != flag.DefValue {
+		// Format 1 recorded the path of a list of pools, which the dataset now keeps itself.
+		if name == "package" || name == "pools" || flag == nil || !adds && (flag.Changed || flag.Value.String() != flag.DefValue) {
 			continue
 		}
 		for value := range strings.SplitSeq(values, "\n") {
