@@ -53,6 +53,9 @@ func (f *checkFlags) register(flags *pflag.FlagSet) {
 		for _, name := range []string{"network", "params", "proto-file-override"} {
 			borrow(group, name, all.Lookup(name).Usage+" (default: the dataset's)")
 		}
+		for _, name := range exceptionFlags {
+			borrow(group, name, all.Lookup(name).Usage+", and added to the dataset's")
+		}
 	})
 }
 

@@ -3,6 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/weir-data/weir/pkg/notebook"
 	"github.com/weir-data/weir/services/extractor"
 )
 
@@ -19,6 +20,11 @@ func newInspectCommand(a *app) *cobra.Command {
 			src, err := flags.open(cmd.Context(), a, args)
 			if err != nil {
 				return err
+			}
+			if src.known != nil {
+				if _, err := src.known.Prepare(cmd.Context(), new(notebook.Book)); err != nil {
+					return err
+				}
 			}
 			return extractor.Inspect(cmd.Context(), src.Source, src.Module, src.available.Within(src.asked), flags.decodeWorkers(), cmd.OutOrStdout())
 		},

@@ -37,7 +37,7 @@ func (w *walker) add(block codec.Block, payload []byte) error {
 	for i, rows := range w.tables {
 		w.firstOfBlock[i] = len(rows)
 	}
-	row := []any{block.Number, block.Hash, block.Time, uint64(w.walk(w.schema.Root, root, nil))}
+	row := []any{block.Number, block.Hash, block.Time, uint64(w.walk(w.schema.Root, root, nil, 0))}
 	if w.clickHouse {
 		row = append(row, int64(block.Number), false)
 	}
@@ -45,25 +45,32 @@ func (w *walker) add(block codec.Block, payload []byte) error {
 	return nil
 }
 
-func (w *walker) walk(node *schema.Message, message, parent protoreflect.Message) (rows int) {
+func (w *walker) walk(node *schema.Message, message, parent protoreflect.Message, parentID uint32) (rows int) {
+	var id uint32
 	if t := node.Table; t != 0 {
+		id = uint32(len(w.tables[t]) - w.firstOfBlock[t])
 		row := append(make([]any, 0, 5+len(node.Sources)), w.block.Number, w.block.Time)
 		if w.clickHouse {
-			row = append(row, int64(w.block.Number), false, uint32(len(w.tables[t])-w.firstOfBlock[t]))
+			row = append(row, int64(w.block.Number), false, id)
 		}
 		for i, source := range node.Sources {
-			from := message
-			if source.Ancestor != nil {
-				from = parent
+			switch column := &w.schema.Layout.Tables[t].Columns[i]; {
+			case source.Ancestor != nil:
+				row = append(row, w.value(column, source.Field, parent.Get(source.Field)))
+			case source.Field != nil:
+				row = append(row, w.value(column, source.Field, message.Get(source.Field)))
+			case column.Name == schema.ParentRowIDColumn:
+				row = append(row, parentID)
+			case !w.clickHouse:
+				row = append(row, id)
 			}
-			row = append(row, w.value(&w.schema.Layout.Tables[t].Columns[i], source.Field, from.Get(source.Field)))
 		}
 		w.tables[t], rows = append(w.tables[t], row), 1
 	}
 	for _, child := range node.Children {
 		list := message.Get(child.Field).List()
 		for i := range list.Len() {
-			rows += w.walk(child.Message, list.Get(i).Message(), message)
+			rows += w.walk(child.Message, list.Get(i).Message(), message, id)
 		}
 	}
 	return rows

@@ -40,6 +40,20 @@ func TestTextThatIsNotUTF8StopsTheRunUntilItsColumnIsLossy(t *testing.T) {
 	})
 }
 
+func TestARepairKnowsTheLossyColumnsOfEveryRun(t *testing.T) {
+	s := serveText(t, tokens, `name: "clean"`, `name: "a\xff"`, `tags: "b\xff"`)
+	harness.EachDatabase(t, func(t *testing.T, dsn string) {
+		harness.Run(t, s.sink(dsn, "1")...)
+		harness.Run(t, s.sink(dsn, "2", "--lossy-text", "tokens.name")...)
+		harness.Run(t, s.sink(dsn, "3", "--lossy-text", "tokens.tags")...)
+		before := harness.Dump(t, dsn, "")
+		target{dsn: dsn}.eraseBlock(t, "tokens", "1")
+		target{dsn: dsn}.eraseBlock(t, "tokens", "2")
+		harness.Run(t, "verify", "--dsn", dsn, "--repair", "-e", s.endpoint, "--lossy-text", "tokens.note")
+		harness.RequireSame(t, before, harness.Dump(t, dsn, ""))
+	})
+}
+
 func TestInspectTreatsTextAsARunDoes(t *testing.T) {
 	s := serveText(t, tokens, `name: "a\xff\0"`)
 	assert.Contains(t, harness.Fail(t, s.command("inspect", "-t", "1")...), "field test.Out.name holds")

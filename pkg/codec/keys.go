@@ -29,7 +29,7 @@ func (b *Batch) checkKeys(t *table, fr frame) error {
 		c := &t.columns[i]
 		primary, canLift := c.Key && slices.Contains(t.PrimaryKey, c.Name), b.plan.format != Postgres
 		v, set := fr.get(&c.field)
-		if b.at = c.place; !set || !primary && !slices.Contains(t.Unique, c.Name) || canLift && b.place().unbounded {
+		if b.at = c.place; !set || !primary && !slices.Contains(t.Unique, c.Name) || canLift && b.place().anySize {
 			continue
 		}
 		size := b.indexedSize(&c.field, v)

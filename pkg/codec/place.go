@@ -12,6 +12,8 @@ import (
 type place struct {
 	table, column, path string
 	lossy, unbounded    bool
+	// anySize takes the times and keys that one database alone stores correctly. A dataset of the first rules may have some.
+	anySize bool
 }
 
 // newPlace returns an index into the plan's places. A child_of column also has the leeway of the one that it copies.
@@ -22,6 +24,7 @@ func (c *compiler) newPlace(t *table, column schema.Column, copied *link) int {
 	}
 	leeway := c.schema.Options.Leeway
 	p.lossy, p.unbounded = slices.ContainsFunc(leeway.LossyText, names), slices.ContainsFunc(leeway.Unbounded, names)
+	p.anySize = p.unbounded || c.schema.Options.Rules == schema.FirstRules
 	c.places = append(c.places, p)
 	return len(c.places) - 1
 }

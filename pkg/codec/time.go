@@ -39,7 +39,7 @@ func (b *Batch) timestamp(v value) (int64, error) {
 		return 0, fmt.Errorf("%d seconds and %d nanoseconds is no time in the years 1 to 9999: check the module's units", seconds, nanos)
 	}
 	micros := seconds*1e6 + nanos/1e3
-	if !isUsualTime(micros) && !b.place().unbounded {
+	if !isUsualTime(micros) && !b.place().anySize {
 		return 0, fmt.Errorf("%s: emit such times as integers, or %s", unusualTime(micros), b.unboundedHint())
 	}
 	return micros, nil

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
+	"github.com/weir-data/weir/pkg/codec"
 	"github.com/weir-data/weir/pkg/segment"
 	"github.com/weir-data/weir/pkg/span"
 )
@@ -172,11 +173,11 @@ func (a *agenda) refreshWanted() {
 	a.wanted = a.asked.Minus(span.Union(repairing...))
 }
 
-// database is the kind that segments are encoded for. It is fixed once the agenda has started.
-func (a *agenda) database() loaderv1.Database {
+// compile returns the plan by which segments are encoded. It is fixed once the agenda has started.
+func (a *agenda) compile() (*codec.Plan, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return a.memory.Database
+	return codec.Compile(a.memory.schema, formats[a.memory.Database])
 }
 
 // lastTime is the time of the highest block that the database holds, as far as is known, or zero.

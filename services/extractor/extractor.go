@@ -92,17 +92,13 @@ type Extractor struct {
 
 // New locks and recovers the spool. The caller must Close the extractor.
 func New(c Config) (*Extractor, error) {
-	derived, err := c.Module.Schema()
-	if err != nil {
-		return nil, err
-	}
 	configs, err := c.split()
 	if err != nil {
 		return nil, err
 	}
 	e := Extractor{config: c}
 	for _, config := range configs {
-		l, err := openLane(config, derived)
+		l, err := openLane(config)
 		if err != nil {
 			return nil, errors.Join(err, e.Close())
 		}

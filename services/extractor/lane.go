@@ -13,7 +13,6 @@ import (
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
 	segmentv1 "github.com/weir-data/weir/api/proto/weir/segment/v1"
-	"github.com/weir-data/weir/pkg/schema"
 	"github.com/weir-data/weir/pkg/segment"
 )
 
@@ -22,7 +21,6 @@ import (
 type lane struct {
 	config Config
 	log    *slog.Logger
-	schema *schema.Schema
 	spool  *segment.Spool
 	sizer  *segment.Sizer
 	agenda *agenda
@@ -107,7 +105,7 @@ func (l *lane) openRequest(allowAdditions bool) *loaderv1.OpenRequest {
 	return req
 }
 
-func openLane(c Config, derived *schema.Schema) (*lane, error) {
+func openLane(c Config) (*lane, error) {
 	spool, err := segment.OpenSpool(c.Spool.Dir, segment.SpoolOptions{MaxSize: c.Spool.MaxSize, Compression: c.Spool.Compression, Log: c.Log})
 	if errors.Is(err, segment.ErrLocked) {
 		return nil, fmt.Errorf("%w: give each extractor its own --spool-dir", err)
@@ -115,14 +113,13 @@ func openLane(c Config, derived *schema.Schema) (*lane, error) {
 	if err != nil {
 		return nil, err
 	}
-	memory, err := recall(spool, c, derived.Layout)
+	memory, err := recall(spool, c)
 	if err != nil {
 		return nil, errors.Join(err, spool.Close())
 	}
 	return &lane{
 		config: c,
 		log:    c.Log,
-		schema: derived,
 		spool:  spool,
 		sizer:  segment.NewSizer(c.WriteDuration, c.MaxSegmentSize),
 		agenda: newAgenda(c, spool, memory),

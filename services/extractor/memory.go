@@ -27,12 +27,17 @@ type identity struct {
 	Database   loaderv1.Database `json:"database"`
 	ModuleHash string            `json:"module_hash"`
 	Layout     string            `json:"layout"`
+	// LayoutRules is absent in format 1.
+	LayoutRules uint32 `json:"layout_rules"`
 }
 
 // memory is what a spool keeps besides segments.
 type memory struct {
-	spool *segment.Spool
-	dir   string
+	spool  *segment.Spool
+	dir    string
+	module Module
+	// schema is the module's tables as the dataset has them. It is nil until the spool has a dataset.
+	schema *schema.Schema
 	identity
 	// former is the dataset of the spool's other lanes, which counts while this one has none.
 	former string
@@ -41,8 +46,8 @@ type memory struct {
 }
 
 // recall reads the spool's memory, and refuses a spool that holds another module's rows.
-func recall(spool *segment.Spool, c Config, layout schema.Layout) (*memory, error) {
-	m := &memory{spool: spool, dir: c.Spool.Dir}
+func recall(spool *segment.Spool, c Config) (*memory, error) {
+	m := &memory{spool: spool, dir: c.Spool.Dir, module: c.Module}
 	stored, err := spool.ReadFile(identityFile)
 	if err == nil {
 		err = json.Unmarshal(stored, &m.identity)
@@ -58,13 +63,13 @@ func recall(spool *segment.Spool, c Config, layout schema.Layout) (*memory, erro
 		return nil, err
 	}
 
-	hash, fingerprint := c.Module.Identity.GetHash(), layout.Fingerprint()
-	if m.ModuleHash != hash || m.Layout != fingerprint {
+	hash := c.Module.Identity.GetHash()
+	if m.ModuleHash != hash || m.derive(m.LayoutRules, m.Layout) != nil {
 		if n := spool.Len(); n > 0 {
 			return nil, fmt.Errorf("spool %s holds %d segments of another module or version (hash %s): "+
 				"run that one until they are loaded, use another --spool-dir, or delete the spool", m.dir, n, m.ModuleHash)
 		}
-		m.identity = identity{Owner: m.Owner, DatasetID: m.DatasetID, ModuleHash: hash, Layout: fingerprint}
+		m.identity = identity{Owner: m.Owner, DatasetID: m.DatasetID, ModuleHash: hash}
 		return m, nil
 	}
 
@@ -87,20 +92,30 @@ func isLost(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, segment.ErrDamaged)
 }
 
+// derive makes the module's tables by some rules, and fails unless they have that fingerprint.
+func (m *memory) derive(rules uint32, fingerprint string) (err error) {
+	m.module.Rules = max(int(rules), schema.FirstRules)
+	if m.schema, err = m.module.Schema(); err == nil && m.schema.Layout.Fingerprint() != fingerprint {
+		err = errors.New("the loader makes other tables of this module than this extractor does: run the same release of Weir for both")
+	}
+	return err
+}
+
 // bind ties the spool to dataset. One that is in use cannot change its dataset.
 func (m *memory) bind(dataset *loaderv1.Dataset, inUse bool) error {
-	if dataset.GetLayout() != m.Layout {
-		return errors.New("the loader makes other tables of this module than this extractor does: run the same release of Weir for both")
-	}
-	if dataset.GetId() == m.DatasetID && dataset.GetDatabase() == m.Database {
+	if dataset.GetId() == m.DatasetID && dataset.GetLayout() == m.Layout {
 		return nil
 	}
 	if inUse {
 		return fmt.Errorf("spool %s was filled for another dataset than the one now in schema %q, which was dropped or is in another database: "+
 			"use another --spool-dir, or delete the spool", m.dir, dataset.GetSchema())
 	}
+	if err := m.derive(dataset.GetLayoutRules(), dataset.GetLayout()); err != nil {
+		return err
+	}
 	bound := m.identity
 	bound.DatasetID, bound.Database = dataset.GetId(), dataset.GetDatabase()
+	bound.Layout, bound.LayoutRules = dataset.GetLayout(), dataset.GetLayoutRules()
 	stored, err := json.Marshal(bound)
 	if err != nil {
 		return err

@@ -1,13 +1,10 @@
 package extractor
 
 import (
-	"context"
-
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
 	"github.com/weir-data/weir/pkg/schema"
-	"github.com/weir-data/weir/pkg/span"
 )
 
 // Module says how a source's blocks become rows.
@@ -26,9 +23,6 @@ type Module struct {
 	// Map turns a block's payload into an Output message, on several workers at
 	// once. It is nil when the payload is that message already.
 	Map func(Block) (Mapped, error)
-	// Recall, if set, tells Map of what it needs from the blocks that the dataset
-	// holds already. It is called once, before the first block.
-	Recall func(ctx context.Context, loader loaderv1.LoaderServiceClient, schema string, held span.Set) error
 	// EveryBlock says that the module emits for every block and names its parent.
 	// A stream that skips a block or does not chain is then an error.
 	EveryBlock bool
@@ -55,6 +49,7 @@ func (m Module) OpenRequest(schemaName string) *loaderv1.OpenRequest {
 			Files:         schema.Files(m.Output),
 			Message:       string(m.Output.FullName()),
 			BytesEncoding: m.BytesEncoding.String(),
+			LayoutRules:   schema.Rules,
 		},
 	}
 }

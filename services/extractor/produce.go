@@ -31,7 +31,7 @@ func (l *lane) produce(ctx context.Context) error {
 			return nil //nolint:nilerr // Ending ctx is how a producer is told to stop.
 		}
 		if plan == nil {
-			if plan, err = codec.Compile(l.schema, formats[l.agenda.database()]); err != nil {
+			if plan, err = l.agenda.compile(); err != nil {
 				return err
 			}
 		}

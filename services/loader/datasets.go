@@ -19,13 +19,18 @@ func (s *Server) Open(ctx context.Context, req *loaderv1.OpenRequest) (*loaderv1
 	if err != nil {
 		return nil, err
 	}
-	dataset, err := describedDataset(req)
-	if err != nil {
-		return nil, err
-	}
 	starting, wanted := req.GetConstraints() != nil, span.FromProto(req.GetWanted())
 	l, err := s.db.Update(ctx, name, func(l *ledger.Ledger) error {
 		if err := l.CheckSpool(req.GetDatasetId()); err != nil {
+			return err
+		}
+		// A dataset keeps the rules that first made its tables.
+		rules := req.GetOutput().GetLayoutRules()
+		if l.Exists() {
+			rules = l.LayoutRules
+		}
+		dataset, err := describedDataset(req, max(rules, schema.FirstRules))
+		if err != nil {
 			return err
 		}
 		if err := l.Open(dataset, req.GetAllowAdditions()); err != nil {
@@ -51,7 +56,7 @@ func (s *Server) Open(ctx context.Context, req *loaderv1.OpenRequest) (*loaderv1
 
 // describedDataset derives the tables that req asks for. Extractors send
 // descriptors and never SQL, so every statement is the loader's own.
-func describedDataset(req *loaderv1.OpenRequest) (ledger.Dataset, error) {
+func describedDataset(req *loaderv1.OpenRequest, rules uint32) (ledger.Dataset, error) {
 	module, output := req.GetModule(), req.GetOutput()
 	if module.GetName() == "" || module.GetHash() == "" {
 		return ledger.Dataset{}, invalidf("the module needs a name and a hash")
@@ -67,7 +72,7 @@ func describedDataset(req *loaderv1.OpenRequest) (ledger.Dataset, error) {
 	if err != nil {
 		return ledger.Dataset{}, invalidf("%v", err)
 	}
-	derived, err := schema.Derive(root, schema.Options{BytesEncoding: encoding})
+	derived, err := schema.Derive(root, schema.Options{BytesEncoding: encoding, Rules: int(rules)})
 	if err != nil {
 		return ledger.Dataset{}, invalidf("%v", err)
 	}
@@ -80,7 +85,7 @@ func describedDataset(req *loaderv1.OpenRequest) (ledger.Dataset, error) {
 		Message:     output.GetMessage(),
 		Layout:      derived.Layout,
 		Lowest:      req.LowestBlock,
-		LayoutRules: max(output.GetLayoutRules(), 1),
+		LayoutRules: rules,
 		SetUp:       req.GetSetup(),
 	}, nil
 }

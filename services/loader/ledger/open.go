@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"maps"
 	"strings"
 
 	"github.com/weir-data/weir/pkg/schema"
@@ -51,16 +52,29 @@ func (l *Ledger) Open(d Dataset, allowAdditions bool) error {
 		return err
 	}
 	if changed {
+		// The new version's settings replace the old one's, but for those that name a column.
+		columns := maps.Clone(l.Module.Settings)
+		maps.DeleteFunc(columns, func(name, _ string) bool { return !strings.Contains(name, " ") })
+		d.Module.Settings = withSettings(d.Module.Settings, columns)
 		l.Module, l.Message, l.Layout = d.Module, d.Message, d.Layout
 		// Writers of the old version must come back to Open, and be refused here.
 		l.renew(func(Range) bool { return true })
 	}
 	l.Module.Chain, l.Module.Served = chain.Chain, chain.Served
+	l.Module.Settings = withSettings(l.Module.Settings, d.Module.Settings)
 	l.SetUp = l.SetUp || d.SetUp
 	if d.Lowest != nil && (l.Lowest == nil || *d.Lowest < *l.Lowest) {
 		l.Lowest = d.Lowest
 	}
 	return nil
+}
+
+// withSettings adds what settings lacks. A repair needs what any run was given, such as a column that a later one made lossy.
+func withSettings(settings, more map[string]string) map[string]string {
+	all := map[string]string{}
+	maps.Copy(all, more)
+	maps.Copy(all, settings)
+	return all
 }
 
 // compare reports whether d is an acceptable new version of the dataset.
