@@ -19,7 +19,7 @@ import (
 const (
 	parentName = "pools"
 	// parentVersion must rise with any change to a hash of the parent. See Release.
-	parentVersion = "v0.1.0"
+	parentVersion = "v0.2.0"
 
 	// MaxListedPools bounds a chain's pool list, which the provider hands to the stores with every block.
 	MaxListedPools = 20_000

@@ -51,6 +51,26 @@ func TestEveryChainImportsTheReleasedParentUnchanged(t *testing.T) {
 	}
 }
 
+// A provider's cache is kept under these hashes, which the first release asked for too.
+func TestCachedStoresKeepTheirHashes(t *testing.T) {
+	for chain, want := range map[string]map[string]string{
+		"base":     {"map_state_input": "bf15ca0f2d685f72ad143282f5329100cb7aa2c6"},
+		"optimism": {"pools:store_pools_v2": "e4ded19032ff2f1096059bbbde825fa8bd4781fe", "pools:store_pools_v4": "222a0ba523289762d1352acdc02b660b7298205f"},
+	} {
+		p, err := substreams.Build(builtin(chain), substreams.Options{})
+		require.NoError(t, err)
+		assert.Subset(t, p.Hashes(), want)
+	}
+}
+
+func TestTheReleasedParentKnowsOptimismsOldPools(t *testing.T) {
+	parent := released(t, nil)
+	require.NoError(t, parent.Configure("optimism", nil))
+	store, _ := parent.Info().Module("store_pools_v3")
+	const wethAndDAI = "0x03af20bdaaffb4cc0a521796a223f7d85e2aac31:0x4200000000000000000000000000000000000006:0xda10009cbd5d07dd0cecc66161fc93d7c9000da1"
+	assert.Contains(t, store.Params, wethAndDAI)
+}
+
 func TestAnotherAliasOrSourceChangesNoHash(t *testing.T) {
 	usual, err := substreams.Build(builtin("base"), substreams.Options{})
 	require.NoError(t, err)
