@@ -14,10 +14,6 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// rulesVersion goes up with any change that gives other rows for the same block,
-// so that one dataset never holds the results of two sets of rules.
-const rulesVersion = 1
-
 // Chain says where Uniswap is deployed on one chain.
 type Chain struct {
 	Name string
@@ -58,11 +54,12 @@ func (c *Chain) protocolOf(address Address) (Protocol, bool) {
 	return 0, false
 }
 
-// ModuleHash identifies the rows that m gives on c. It is the same for block
-// files and for a provider, so either can continue a dataset that the other began.
+// ModuleHash identifies m on c's contracts. Datasets store it, so it must never
+// change, whatever [RulesVersion] is. It is the same for block files and for a
+// provider, so either can continue a dataset that the other began.
 func (c *Chain) ModuleHash(m Module) string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "pool-state %d %s %d %s %s %s",
-		rulesVersion, m, c.ID, c.V2Factory.Address, c.V3Factory.Address, c.PoolManager.Address))
+	sum := sha256.Sum256(fmt.Appendf(nil, "pool-state 1 %s %d %s %s %s",
+		m, c.ID, c.V2Factory.Address, c.V3Factory.Address, c.PoolManager.Address))
 	return hex.EncodeToString(sum[:20])
 }
 

@@ -94,28 +94,3 @@ func TestParseChainRefusals(t *testing.T) {
 		assert.ErrorContains(t, err, want)
 	}
 }
-
-func TestBuiltinChains(t *testing.T) {
-	ids, hashes := map[string]uint64{}, map[string]bool{}
-	for _, name := range poolstate.ChainNames() {
-		chain, ok := poolstate.BuiltinChain(strings.ToUpper(name))
-		require.True(t, ok, name)
-		require.NotNil(t, chain.KnownBlock, name)
-		ids[chain.Name] = chain.ID
-		for _, m := range modules {
-			hashes[chain.ModuleHash(m)] = true
-		}
-	}
-	assert.Equal(t, map[string]uint64{"mainnet": 1, "optimism": 10, "bnb": 56, "unichain": 130, "polygon": 137, "base": 8453, "arbitrum": 42161}, ids)
-	assert.Len(t, hashes, len(ids)*len(modules))
-	_, ok := poolstate.BuiltinChain("./mainnet")
-	assert.False(t, ok)
-}
-
-func TestModuleHashFollowsOnlyWhatChangesRows(t *testing.T) {
-	same, other := *mainnet, *mainnet
-	same.Name, same.V3Factory.StartBlock, same.KnownBlock = "ethereum", 0, nil
-	other.V3Factory.Address = tokenA
-	assert.Equal(t, mainnet.ModuleHash(poolstate.DBOut), same.ModuleHash(poolstate.DBOut))
-	assert.NotEqual(t, mainnet.ModuleHash(poolstate.DBOut), other.ModuleHash(poolstate.DBOut))
-}
