@@ -13,7 +13,10 @@ var transferTopic = keccak([]byte("Transfer(address,address,uint256)"))
 const (
 	// lastProbedSlot bounds the search for a balance mapping where there are no preimages.
 	lastProbedSlot = 50
-	// balanceBits bounds a believable balance. A word above it probably packs a flag or an index too.
+	// plainBits is how wide a word is taken for a balance with no proof. Tokens that
+	// pack other fields beside a balance seldom give it less than a uint96.
+	plainBits = 96
+	// balanceBits bounds any absolute balance.
 	balanceBits = 128
 	// soladySeed follows the holder in the preimage of a Solady ERC20's balance slot.
 	soladySeed = "\x00\x00\x00\x00\x00\x00\x00\x00\x87\xa2\x11\xa2"
@@ -35,7 +38,7 @@ type holding struct {
 	readings []reading
 	// candidates is the written slots that are keyed by the pool.
 	candidates []*slotHistory
-	absolute   *word
+	absolute   *big.Int
 }
 
 // reading is the token's own answer to balanceOf(pool), during the block.
@@ -143,17 +146,22 @@ func (h *holding) claim(slot *slotHistory) {
 // findBalances sets each holding's absolute balance where nothing puts it in doubt.
 func (t *token) findBalances() {
 	t.probe()
-	misleading := false
+	misleading, trustedBits := false, plainBits
 	for _, h := range t.holdings {
 		followers := slices.DeleteFunc(h.candidates, func(s *slotHistory) bool { return !s.follows(h) })
 		found := len(followers) > 0
-		confirmed := slices.DeleteFunc(followers, func(s *slotHistory) bool { return !s.agreesWith(h.readings) })
-		misleading = misleading || found && len(confirmed) == 0
-		h.absolute = soleBalance(confirmed)
+		agreeing := slices.DeleteFunc(followers, func(s *slotHistory) bool { return !s.agreesWith(h.readings) })
+		misleading = misleading || found && len(agreeing) == 0
+		h.absolute = soleBalance(agreeing)
+		// A reading shows that the bits of its word are all balance, and says nothing
+		// of higher ones: another pool may have a flag there that this one lacks.
+		if h.absolute != nil && len(h.readings) > 0 {
+			trustedBits = max(trustedBits, h.absolute.BitLen())
+		}
 	}
 	// A slot that moved like a balance and was not one discredits those that no reading checked.
 	for _, h := range t.holdings {
-		if misleading && len(h.readings) == 0 {
+		if h.absolute != nil && len(h.readings) == 0 && (misleading || h.absolute.BitLen() > trustedBits) {
 			h.absolute = nil
 		}
 	}
@@ -226,7 +234,7 @@ func (s *slotHistory) agreesWith(readings []reading) bool {
 }
 
 // soleBalance returns the believable value on which all of slots end, or nil.
-func soleBalance(slots []*slotHistory) *word {
+func soleBalance(slots []*slotHistory) *big.Int {
 	var balance *word
 	for _, s := range slots {
 		first, last := &s.writes[0].before, &s.writes[len(s.writes)-1].after
@@ -235,12 +243,15 @@ func soleBalance(slots []*slotHistory) *word {
 		}
 		balance = last
 	}
-	return balance
+	if balance == nil {
+		return nil
+	}
+	return balance.unsigned()
 }
 
 func (h *holding) balance(token Address) *pb.Balance {
 	if h.absolute != nil {
-		return &pb.Balance{Token: token.String(), Kind: "absolute", Amount: h.absolute.unsigned().String()}
+		return &pb.Balance{Token: token.String(), Kind: "absolute", Amount: h.absolute.String()}
 	}
 	return &pb.Balance{Token: token.String(), Kind: "delta", Amount: new(big.Int).Sub(&h.in, &h.out).String()}
 }

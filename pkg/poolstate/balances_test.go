@@ -44,7 +44,12 @@ func TestBalanceSlots(t *testing.T) {
 		"shares":              {func(b *builder) { b.write(tokenA, b.hash(own), 90, 99) }, "delta 10"},
 		"only the net agrees": {func(b *builder) { b.write(tokenA, b.hash(own), 90, 105).write(tokenA, b.hash(own), 105, 100) }, "delta 10"},
 		"a flag in bit 255":   {func(b *builder) { b.write(tokenA, b.hash(own), pow2(255), plus(pow2(255), 10)) }, "delta 10"},
-		"an allowance alone":  {func(b *builder) { b.write(tokenA, b.hash(abi(pair, b.hash(abi(alice, 4)))), 0, 10) }, "delta 10"},
+		"the widest unread":   {func(b *builder) { b.write(tokenA, b.hash(own), plus(pow2(96), -11), plus(pow2(96), -1)) }, "absolute 79228162514264337593543950335"},
+		"a flag in bit 96":    {func(b *builder) { b.write(tokenA, b.hash(own), plus(pow2(96), 90), plus(pow2(96), 100)) }, "delta 10"},
+		"wide, and read": {func(b *builder) {
+			b.balanceOf(tokenA, pair, pow2(96)).write(tokenA, b.hash(own), pow2(96), plus(pow2(96), 10))
+		}, "absolute 79228162514264337593543950346"},
+		"an allowance alone": {func(b *builder) { b.write(tokenA, b.hash(abi(pair, b.hash(abi(alice, 4)))), 0, 10) }, "delta 10"},
 		"beside an allowance": {func(b *builder) {
 			b.write(tokenA, b.hash(abi(pair, b.hash(abi(alice, 4)))), 0, 10).write(tokenA, b.hash(own), 90, 100)
 		}, "absolute 100"},
@@ -73,11 +78,21 @@ func TestSharesThatGoInAndOutAreNoBalance(t *testing.T) {
 	assert.Equal(t, []string{"delta 0"}, balancesOf(t, b))
 }
 
-func TestOneReadingDiscreditsTheTokensOtherSlots(t *testing.T) {
-	b := newBlock().transfer(tokenA, v3Pool, pair, 10)
-	b.write(tokenA, b.hash(abi(v3Pool, 0)), plus(pow2(96), 50), plus(pow2(96), 40))
-	b.write(tokenA, b.hash(abi(pair, 0)), pow2(96), plus(pow2(96), 10)).balanceOf(tokenA, pair, 10)
-	assert.Equal(t, []string{"delta 10", "delta -10"}, balancesOf(t, b))
+func TestAReadingSpeaksForTheTokensOtherPools(t *testing.T) {
+	// The v3 pool pays the pair 10, and only the pair asks for its balance.
+	for name, c := range map[string]struct {
+		unread, read, answer *big.Int // at the end
+		want                 []string
+	}{
+		"against a low flag":    {plus(pow2(64), 40), plus(pow2(64), 10), big.NewInt(10), []string{"delta 10", "delta -10"}},
+		"for a word as wide":    {plus(pow2(100), 1), pow2(100), pow2(100), []string{"absolute " + pow2(100).String(), "absolute " + plus(pow2(100), 1).String()}},
+		"not for a higher flag": {plus(pow2(100), 40), big.NewInt(10), big.NewInt(10), []string{"absolute 10", "delta -10"}},
+	} {
+		b := newBlock().transfer(tokenA, v3Pool, pair, 10)
+		b.write(tokenA, b.hash(abi(v3Pool, 0)), plus(c.unread, 10), c.unread)
+		b.write(tokenA, b.hash(abi(pair, 0)), plus(c.read, -10), c.read).balanceOf(tokenA, pair, c.answer)
+		assert.Equal(t, c.want, balancesOf(t, b), name)
+	}
 }
 
 func TestPlainTokenBalancesWhateverTheOrderOfCalls(t *testing.T) {
