@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/weir-data/weir/pkg/poolstate"
@@ -29,19 +30,35 @@ func loadChain(nameOrFile, poolsFile string) (*poolstate.Chain, error) {
 	if poolsFile == "" {
 		return chain, nil
 	}
-	file, err := os.Open(poolsFile)
+	pools, err := readPools(poolsFile)
+	if err != nil {
+		return nil, err
+	}
+	chain.Pools = append(chain.Pools, pools...)
+	return chain, nil
+}
+
+// readPools reads the file of --pools, in the format that its extension names.
+func readPools(path string) ([]poolstate.Pool, error) {
+	file, err := os.Open(path)
 	if err != nil {
 		return nil, fmt.Errorf("--pools: %w", err)
 	}
 	defer file.Close()
-	pools, err := poolstate.ParsePools(file)
+	parse := poolstate.ParsePools
+	switch strings.ToLower(filepath.Ext(path)) {
+	case ".json":
+		parse = poolstate.ParsePoolsJSON
+	case ".csv", ".tsv":
+		parse = poolstate.ParsePoolsCSV
+	}
+	pools, err := parse(file)
 	if err == nil && len(pools) == 0 {
 		// A failed export would otherwise load blocks that lack their pools and look complete.
 		err = errors.New("it lists no pool: export the list again, or leave the flag out")
 	}
 	if err != nil {
-		return nil, fmt.Errorf("--pools %s: %w", poolsFile, err)
+		return nil, fmt.Errorf("--pools %s: %w", path, err)
 	}
-	chain.Pools = append(chain.Pools, pools...)
-	return chain, nil
+	return pools, nil
 }

@@ -183,11 +183,11 @@ func (b *block) scanLog(tx *transaction, encoded []byte) error {
 			b.outlined = true
 		}
 	}
-	if !l.outlined {
-		// Such a log is no event, whoever emitted it.
-		if l.topicCount == 0 || l.topicCount > len(l.topics) || slices.Contains(l.topics[:l.topicCount], nil) {
-			return f.err
-		}
+	switch {
+	case l.outlined:
+	case l.topicCount == 0 || l.topicCount > len(l.topics) || slices.Contains(l.topics[:l.topicCount], nil):
+		l.topicCount = 0 // It fits no event.
+	default:
 		l.signature = signature(l.topics[0][:])
 	}
 	b.logs = append(b.logs, l)

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/big"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -91,12 +92,12 @@ func BuiltinChain(name string) (*Chain, bool) {
 // chainText is a chain as a user writes it.
 type chainText struct {
 	Name        string
-	ID          uint64
+	ID          numberText
 	V2Factory   *contractText `yaml:"v2_factory"`
 	V3Factory   *contractText `yaml:"v3_factory"`
 	PoolManager *contractText `yaml:"pool_manager"`
 	KnownBlock  *struct {
-		Number uint64
+		Number numberText
 		Hash   string
 	} `yaml:"known_block"`
 	Pools []poolText
@@ -104,8 +105,24 @@ type chainText struct {
 
 type contractText struct {
 	Address    string
-	StartBlock uint64 `yaml:"start_block"`
+	StartBlock numberText `yaml:"start_block"`
 }
+
+// numberText is a whole number, with or without quotes. Unlike YAML, it does not
+// take a leading zero for octal: block files are named like 0000000100.
+type numberText uint64
+
+func (n *numberText) UnmarshalYAML(node *yaml.Node) error {
+	value, ok := new(big.Rat).SetString(strings.TrimSpace(node.Value))
+	if !ok || !value.IsInt() || !value.Num().IsUint64() {
+		return fmt.Errorf("line %d: %.80q is not a whole number in plain digits", node.Line, node.Value)
+	}
+	*n = numberText(value.Num().Uint64())
+	return nil
+}
+
+// chainKeyOf is the key in a chain's file that names each protocol's factory.
+var chainKeyOf = [...]string{V2: "v2_factory", V3: "v3_factory", V4: "pool_manager"}
 
 const chainKeys = "a chain has name, id, v2_factory, v3_factory and pool_manager (each with address and start_block), known_block (number and hash) and pools"
 
@@ -122,12 +139,12 @@ func ParseChain(description []byte) (*Chain, error) {
 		return nil, errors.New("the chain's id is missing; " + chainKeys)
 	}
 
-	chain := &Chain{Name: cmp.Or(strings.TrimSpace(text.Name), fmt.Sprintf("chain-%d", text.ID)), ID: text.ID}
+	chain := &Chain{Name: cmp.Or(strings.TrimSpace(text.Name), fmt.Sprintf("chain-%d", text.ID)), ID: uint64(text.ID)}
 	if err := text.parseContracts(chain); err != nil {
 		return nil, err
 	}
 	if text.KnownBlock != nil {
-		chain.KnownBlock = &BlockRef{Number: text.KnownBlock.Number}
+		chain.KnownBlock = &BlockRef{Number: uint64(text.KnownBlock.Number)}
 		if err := parseHex(chain.KnownBlock.Hash[:], text.KnownBlock.Hash); err != nil {
 			return nil, fmt.Errorf("known_block: hash: %w", err)
 		}
@@ -149,9 +166,9 @@ func (text chainText) parseContracts(chain *Chain) error {
 		text *contractText
 		into *Contract
 	}{
-		{"v2_factory", text.V2Factory, &chain.V2Factory},
-		{"v3_factory", text.V3Factory, &chain.V3Factory},
-		{"pool_manager", text.PoolManager, &chain.PoolManager},
+		{chainKeyOf[V2], text.V2Factory, &chain.V2Factory},
+		{chainKeyOf[V3], text.V3Factory, &chain.V3Factory},
+		{chainKeyOf[V4], text.PoolManager, &chain.PoolManager},
 	} {
 		if c.text == nil {
 			continue
@@ -165,7 +182,7 @@ func (text chainText) parseContracts(chain *Chain) error {
 		if other, taken := keyOf[c.into.Address]; taken {
 			return fmt.Errorf("%s and %s have the same address", other, c.key)
 		}
-		keyOf[c.into.Address], c.into.StartBlock = c.key, c.text.StartBlock
+		keyOf[c.into.Address], c.into.StartBlock = c.key, uint64(c.text.StartBlock)
 	}
 	if len(keyOf) == 0 {
 		return errors.New("the chain has none of v2_factory, v3_factory and pool_manager")

@@ -2,6 +2,7 @@ package poolstate
 
 import (
 	"bytes"
+	"maps"
 	"math/big"
 	"slices"
 	"strings"
@@ -24,10 +25,10 @@ type change struct {
 	row    *pb.PoolChangeset
 	lastTx *transaction
 
-	// fromEvents is the state that the events imply. Only a base block uses it.
+	// fromEvents is the state that the events imply. A base block stores it, and an extended one is checked by it.
 	fromEvents state
-	// writes is the last write to each of the protocol's state slots.
-	writes [2]*write
+	// writes is what the block did to each of the protocol's state slots.
+	writes [2]*netWrite
 
 	sides       [2]side
 	swappers    []Address
@@ -59,11 +60,15 @@ func collectChanges(chain *Chain, b *block, pools registry, events []event) ([]*
 		}
 	}
 
-	rows := make([]*pb.PoolChangeset, 0, len(set.changes))
-	for _, c := range set.changes {
-		rows = append(rows, c.finish(b.Base))
+	// Sorted first, so that of two bad pools the same one is always named.
+	changes := slices.SortedFunc(maps.Values(set.changes), func(a, b *change) int { return bytes.Compare(a.ID.Bytes(), b.ID.Bytes()) })
+	rows := make([]*pb.PoolChangeset, len(changes))
+	for i, c := range changes {
+		if err := c.check(b.Base); err != nil {
+			return nil, err
+		}
+		rows[i] = c.finish(b.Base)
 	}
-	slices.SortFunc(rows, func(a, b *pb.PoolChangeset) int { return strings.Compare(a.GetPool(), b.GetPool()) })
 	return rows, nil
 }
 

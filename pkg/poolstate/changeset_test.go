@@ -21,14 +21,10 @@ func TestOnlyWhatSurvivedInCanonicalPoolsCounts(t *testing.T) {
 	fork := address{0xf0}
 	b := newBlock().emit(fork, "v2_sync", 0, 1, 2).write(fork, 8, 0, 1).transfer(tokenA, alice, fork, 5)
 	b.emit(fork, "v2_pair_created", 2, tokenA, tokenB, fork, 1).emit(fork, "v4_donate", 2, v4Pool, alice, 1, 1)
-	b.emit(pair, "v3_initialize", 0, 1, 1)         // another protocol's event
-	b.emit(pair, "v2_sync", 0, 1)                  // too short
-	b.emit(pair, "v2_sync", 1, 1, 2, 3)            // a topic too many
-	b.emit(pair, "v2_sync", 0, pow2(112), 2)       // no uint112
 	b.transfer(tokenC, alice, pair, 5)             // not one of its tokens
 	b.emit(tokenA, "v2_transfer", 3, bob, pair, 5) // ERC-721
 	b.write(pair, 12, 1, 0).write(pair, 8, 9, 9)   // the lock, and no change
-	b.tx.Receipt.Logs = append(b.tx.Receipt.Logs, &pb.Log{Address: pair[:]}, &pb.Log{Address: pair[:], Topics: [][]byte{{}}})
+	b.tx.Receipt.Logs = append(b.tx.Receipt.Logs, &pb.Log{Address: tokenA[:]}, &pb.Log{Address: tokenA[:], Topics: [][]byte{{}}})
 	b.newCall().write(pair, 8, 0, 1).call.StateReverted = true
 	for _, status := range []int32{2, 3} {
 		b.newTx(bob).emit(pair, "v2_sync", 0, 1, 2).write(pair, 8, 0, 1).tx.Status = status
@@ -46,7 +42,7 @@ func TestUnknownStatusIsNoFailure(t *testing.T) {
 }
 
 func TestStateComesFromTheLastWrite(t *testing.T) {
-	b := newBlock().emit(v3Pool, "v3_swap", 2, alice, bob, 1, -1, 999, 999, 999)
+	b := newBlock().emit(v3Pool, "v3_swap", 2, alice, bob, 1, -1, pow2(96), 999, -2).emit(v3Pool, "v3_set_fee_protocol", 0, 0, 0, 6, 4)
 	outer := b.call
 	b.newCall().write(v3Pool, 0, 1, 2)
 	// The outer call is listed first and writes last.
@@ -60,24 +56,27 @@ func TestStateComesFromTheLastWrite(t *testing.T) {
 }
 
 func TestWritesThatCancelOutStillShowState(t *testing.T) {
-	row := newBlock().write(pair, 0, 0, 5).write(pair, 0, 5, 0).only(t)
-	assert.Equal(t, texts{"total_supply": "0"}, stateOf(row))
+	row := newBlock().write(v3Pool, 0, plus(unlocked, 9), 9).write(v3Pool, 0, 9, plus(unlocked, 9)).only(t)
+	assert.Equal(t, texts{"sqrt_price_x96": "9", "tick": "0", "protocol_fee": "0"}, stateOf(row))
 	assert.Zero(t, row.GetTxCount())
 }
 
 func TestSystemCallsCountOnceTheirOrdinalsCanBeRanked(t *testing.T) {
 	for version, want := range map[int32]string{3: "5", 4: "6"} {
-		b := newBlock().write(pair, 0, 0, 5)
+		b := newBlock()
+		key := b.hash(abi(v4Pool, 6))
+		b.write(manager, key, 0, shifted(5, lpFeeBit))
 		b.Ver, b.call = version, &pb.Call{}
-		b.SystemCalls = append(b.SystemCalls, b.write(pair, 0, 5, 6).call)
-		assert.Equal(t, want, b.only(t).GetTotalSupply())
+		b.SystemCalls = append(b.SystemCalls, b.write(manager, key, shifted(5, lpFeeBit), shifted(6, lpFeeBit)).call)
+		assert.Equal(t, want, b.only(t).GetLpFee())
 	}
 }
 
 func TestV4FeeChangeWithNoEvent(t *testing.T) {
-	slot0 := wordHex(t, "000bb8 001002 000005 0000000000000000000000000000000000000009")
+	const rest = " 001002 000005 0000000000000000000000000000000000000009"
+	slot0 := wordHex(t, "000bb8"+rest)
 	b := newBlock()
-	b.write(manager, b.hash(abi(v4Pool, 6)), 1, slot0)
+	b.write(manager, b.hash(abi(v4Pool, 6)), wordHex(t, "0001f4"+rest), slot0)
 	assert.Equal(t, texts{"sqrt_price_x96": "9", "tick": "5", "protocol_fee": "4098", "lp_fee": "3000"}, stateOf(b.only(t)))
 
 	// Any contract can have a mapping at slot 6, and a read leaves a preimage too.
@@ -110,7 +109,7 @@ func TestSwapsAreInThePoolsView(t *testing.T) {
 	}
 	for protocol, swap := range swaps {
 		t.Run(protocol, func(t *testing.T) {
-			b := newBlock().newTx(bob)
+			b := newBlock().base().newTx(bob)
 			swap(b, 1000, -5)
 			swap(b, 1001, -6)
 			swap(b.newTx(alice), -40, 1)

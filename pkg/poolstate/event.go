@@ -24,28 +24,21 @@ func createdPools(chain *Chain, b *block) []Pool {
 			continue
 		}
 		if e, ok := decodeEvent(l, protocol, byFactory); ok && e.tokens != nil {
-			pools = append(pools, Pool{protocol, e.pool, e.word(e.tokens[0]).address(), e.word(e.tokens[1]).address()})
+			pools = append(pools, e.created())
 		}
 	}
 	return pools
 }
 
-// findEvents returns b's events in execution order. Forks and impostors emit
-// the same topics, so the emitter decides.
+// findEvents returns b's events in execution order.
 func findEvents(chain *Chain, b *block, pools registry) ([]event, error) {
 	var events []event
 	for i := range b.logs {
 		l := &b.logs[i]
-		protocol, isFactory := chain.protocolOf(l.address)
-		by := byFactory
-		if !isFactory {
-			pool, ok := pools.Lookup(l.address.PoolID())
-			if !ok {
-				continue
-			}
-			protocol, by = pool.Protocol, byPool
+		e, ok, err := eventOf(l, chain, pools)
+		if err != nil {
+			return nil, err
 		}
-		e, ok := decodeEvent(l, protocol, by)
 		if !ok {
 			continue
 		}
@@ -55,6 +48,33 @@ func findEvents(chain *Chain, b *block, pools registry) ([]event, error) {
 		events = append(events, e)
 	}
 	return events, nil
+}
+
+// eventOf returns false for the log of a contract that is not known as Uniswap's:
+// forks and impostors emit the same topics, so the emitter decides. A contract that
+// is known must emit nothing but its own events.
+func eventOf(l *receiptLog, chain *Chain, pools registry) (_ event, ok bool, _ error) {
+	if protocol, isFactory := chain.protocolOf(l.address); isFactory {
+		e, fits := decodeEvent(l, protocol, byFactory)
+		if !fits {
+			return event{}, false, foreignFactory(protocol, l.address, describeStray(l))
+		}
+		if e.tokens != nil && !l.outlined {
+			if err := e.created().check(); err != nil {
+				return event{}, false, foreignFactory(protocol, l.address, fmt.Sprintf("created pool %s (%v)", e.pool, err))
+			}
+		}
+		return e, true, nil
+	}
+	pool, known := pools.Lookup(l.address.PoolID())
+	if !known {
+		return event{}, false, nil
+	}
+	e, fits := decodeEvent(l, pool.Protocol, byPool)
+	if !fits {
+		return event{}, false, foreignPool(pool, describeStray(l))
+	}
+	return e, true, nil
 }
 
 func decodeEvent(l *receiptLog, protocol Protocol, by emitter) (event, bool) {
@@ -107,6 +127,11 @@ func (e *event) number(name string) *big.Int {
 		return e.value(a).signed()
 	}
 	return e.value(a).unsigned()
+}
+
+// created returns the pool that e creates.
+func (e *event) created() Pool {
+	return Pool{e.key.protocol, e.pool, e.word(e.tokens[0]).address(), e.word(e.tokens[1]).address()}
 }
 
 // poolText is the value of a row's pool column.

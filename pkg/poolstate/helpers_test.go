@@ -39,6 +39,12 @@ var (
 	)
 )
 
+// Where the contracts keep some of their fields in a word.
+const reserve1Bit, tickBit, lpFeeBit = 112, 160, 208
+
+// unlocked is the bit of a v3 pool's slot0 that is set between calls.
+var unlocked = pow2(240)
+
 // builder makes a block in execution order. Logs and writes go to its latest transaction and call.
 type builder struct {
 	*pb.Block
@@ -120,6 +126,22 @@ func (b *builder) balanceOf(token, holder address, answer any) *builder {
 	return b.newCall()
 }
 
+// outline cuts the latest transaction's logs down as the provider's digest does.
+func (b *builder) outline() *builder {
+	for _, l := range b.tx.GetReceipt().GetLogs() {
+		emitter, topics := address(l.GetAddress()), append(l.GetTopics(), nil, nil)
+		if emitter == mainnet.V2Factory.Address || emitter == mainnet.V3Factory.Address {
+			continue
+		}
+		l.Outline = &pb.LogOutline{Signature: topics[0][:min(8, len(topics[0]))], TopicCount: uint32(len(l.GetTopics())), DataSize: uint32(len(l.GetData()))}
+		if emitter == manager {
+			l.Outline.Subject = topics[1]
+		}
+		l.Topics, l.Data = nil, nil
+	}
+	return b
+}
+
 func (b *builder) rows(t *testing.T) *pb.DbOut {
 	t.Helper()
 	return compute(t, poolstate.DBOut, encode(t, b.Block), known, &pb.DbOut{})
@@ -174,6 +196,8 @@ func abi(values ...any) []byte {
 
 func pow2(n uint) *big.Int { return new(big.Int).Lsh(big.NewInt(1), n) }
 
+func shifted(n int64, bits uint) *big.Int { return new(big.Int).Lsh(big.NewInt(n), bits) }
+
 func plus(n *big.Int, more int64) *big.Int { return new(big.Int).Add(n, big.NewInt(more)) }
 
 func keccak(data []byte) []byte {
@@ -185,7 +209,7 @@ func keccak(data []byte) []byte {
 func hex0x(b []byte) string { return "0x" + hex.EncodeToString(b) }
 
 // wordHex is a storage word written as hex digits, with spaces between its fields.
-func wordHex(t *testing.T, digits string) []byte {
+func wordHex(t testing.TB, digits string) []byte {
 	t.Helper()
 	decoded, err := hex.DecodeString(fmt.Sprintf("%064s", strings.ReplaceAll(digits, " ", "")))
 	require.NoError(t, err)

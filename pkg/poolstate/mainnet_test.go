@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"math/big"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -279,6 +280,25 @@ func TestMainnetBalancesAreMostlyAbsolute(t *testing.T) {
 		"CRV, in Vyper":        "0xd533a949740bb3306d119cc777fa900ba034cd52",
 	} {
 		assert.Zero(t, deltasByToken[plain], name)
+	}
+}
+
+func TestMainnetTripsNoCheckWhicheverPoolsAreKnown(t *testing.T) {
+	random := rand.New(rand.NewPCG(4, 4))
+	for _, b := range realBlocks(t, "*") {
+		byID := slices.SortedFunc(maps.Values(b.pools), func(p, q poolstate.Pool) int { return bytes.Compare(p.ID[:], q.ID[:]) })
+		for _, edit := range []func(*pb.Block){func(*pb.Block) {}, toBase, withoutPreimages} {
+			edited := proto.CloneOf(b.Block)
+			edit(edited)
+			input := encode(t, edited)
+			for _, share := range []float64{0, 0.3, 0.7, 1} {
+				some := slices.DeleteFunc(slices.Clone(byID), func(poolstate.Pool) bool { return random.Float64() >= share })
+				for _, m := range modules {
+					_, err := poolstate.Compute(mainnet, m, input, poolstate.NewPoolSet(some...))
+					require.NoError(t, err, b.path)
+				}
+			}
+		}
 	}
 }
 

@@ -2,6 +2,7 @@ package poolstate_test
 
 import (
 	"fmt"
+	"io"
 	"strings"
 	"testing"
 
@@ -49,12 +50,89 @@ func TestParsePoolsNamesTheBadLine(t *testing.T) {
 		"token1: \"0xzz":             strings.Replace(good, "0xbb", "0xzz", 1),
 		`token0: "" is not`:          strings.Replace(good, "token0", "tokenA", 1),
 		"token0 and token1 are both": strings.Replace(good, "0xbb", "0xaa", 1),
+		"must be the lower address":  strings.Replace(good, "0xaa", "0xcc", 1),
+		"only a v4 pool":             strings.Replace(good, "0xaa", "0x00", 1),
 		"already listed":             poolLine("v3", pair),
 		"longer than 64 KiB":         strings.Repeat("x", 1<<17),
 	} {
 		_, err := poolstate.ParsePools(strings.NewReader(good + "\n\n" + line + "\n"))
 		require.ErrorContains(t, err, want)
 		require.ErrorContains(t, err, "line 3")
+	}
+}
+
+// threePools fills in a template, whose %[1]s to %[3]s are pools of v2 to v4, and %[4]s and %[5]s their tokens.
+func threePools(template string) string {
+	return fmt.Sprintf(template, pair, v3Pool, v4Pool, tokenA, tokenB)
+}
+
+type listParser func(io.Reader) ([]poolstate.Pool, error)
+
+func requireThreePools(t *testing.T, parse listParser, templates map[string]string) {
+	t.Helper()
+	for name, template := range templates {
+		for form, text := range asSaved(t, threePools(template)) {
+			pools, err := parse(strings.NewReader(text))
+			require.NoError(t, err, "%s, %s", name, form)
+			assert.Equal(t, []poolstate.Pool{known[pair.PoolID()], known[v3Pool.PoolID()], known[v4Pool]}, pools, "%s, %s", name, form)
+		}
+	}
+}
+
+func TestParsePoolsJSON(t *testing.T) {
+	objects := []string{
+		`{"pool":"%[1]s","protocol":"v2","token0":"%[4]s","token1":"%[5]s","fee":null}`,
+		`{"id":"%[2]s","pool":"AA/BB","protocol":"v3","token0":"%[4]s","token1":"%[5]s"}`,
+		`{"ID":"%[3]s","pool":{"name":7},"Protocol":"v4","token0":"%[4]s","token1":"%[5]s"}`,
+	}
+	lines := strings.Join(objects, "\n") + "\n"
+	requireThreePools(t, poolstate.ParsePools, map[string]string{"lines": lines})
+	requireThreePools(t, poolstate.ParsePoolsJSON, map[string]string{
+		"lines":     lines,
+		"an array":  "[" + strings.Join(objects, ",") + "]\n",
+		"indented":  " [\n" + strings.ReplaceAll(strings.Join(objects, ","), ",", ",\n  ") + "\n]\n",
+		"two pages": "[" + objects[0] + "]\n[" + strings.Join(objects, ",") + "]\n",
+	})
+}
+
+func TestParsePoolsCSV(t *testing.T) {
+	const header, rows = "pool,protocol,token0,token1,fee\n", "%[1]s,v2,%[4]s,%[5]s,\n%[2]s,v3,%[4]s,%[5]s,500\n%[3]s,v4,%[4]s,%[5]s,\\N\n"
+	separatedBy := func(separator string) string { return strings.ReplaceAll(header+rows, ",", separator) }
+	requireThreePools(t, poolstate.ParsePoolsCSV, map[string]string{
+		"plain":           header + rows,
+		"semicolons":      "sep=;\n" + separatedBy(";"),
+		"tabs":            separatedBy("\t"),
+		"padded":          separatedBy(" , "),
+		"joined exports":  header + rows + header + rows,
+		"title and blank": "\"Pools, by hand\",,,,\n,,,,\n" + header + rows + ",,,,\n",
+		"typed": "Note,Token 1,Token 0,ID,Protocol\n\"a \"\"pair\"\",\nof two lines\",%[5]s,%[4]s,%[1]s,V2\n" +
+			",\"%[5]s\", \"%[4]s\",%[2]s,v3\ncaf\u00e9,%[5]s,%[4]s,%[3]s,v4,more\n",
+	})
+}
+
+func TestBadListsAreRefusedWithTheirPlace(t *testing.T) {
+	const header, row = "pool,protocol,token0,token1\n", "%[1]s,v2,%[4]s,%[5]s\n"
+	good := `{"pool":"%[1]s","protocol":"v2","token0":"%[4]s","token1":"%[5]s"}`
+	for want, c := range map[string]struct {
+		parse    listParser
+		template string
+	}{
+		"it has no header": {poolstate.ParsePoolsCSV, row},
+		"line 1: the header must have exactly one column protocol": {poolstate.ParsePoolsCSV, "pool,token0,token1\n" + row},
+		"line 2: the header must have exactly one column token1":   {poolstate.ParsePoolsCSV, "\ntoken1," + header + row},
+		`line 3: token1: ""`:             {poolstate.ParsePoolsCSV, header + row + "%[2]s,v3,%[4]s\n"},
+		`line 4: id, or pool: "1.9E+47"`: {poolstate.ParsePoolsCSV, header + row + "\n1.9E+47,v3,%[4]s,%[5]s\n"},
+		"must be the lower address":      {poolstate.ParsePoolsCSV, header + "%[1]s,v2,%[5]s,%[4]s\n"},
+		// An open quote must not swallow the rows below it.
+		"record on line 2":      {poolstate.ParsePoolsCSV, header + "%[2]s,v3,%[4]s,%[5]s,\"note\n" + row},
+		"entry 2: protocol":     {poolstate.ParsePoolsJSON, "[" + good + ",{}]"},
+		"unexpected EOF":        {poolstate.ParsePoolsJSON, "[" + good + ","},
+		"byte 2: invalid":       {poolstate.ParsePoolsJSON, "[," + good + "]"},
+		"must be an array":      {poolstate.ParsePoolsJSON, "[[" + good + "]]"},
+		"ends in .json or .csv": {poolstate.ParsePools, "[" + good + "]"},
+	} {
+		_, err := c.parse(strings.NewReader(threePools(c.template)))
+		assert.ErrorContains(t, err, want)
 	}
 }
 
@@ -66,6 +144,8 @@ func TestParseChain(t *testing.T) {
 	}
 	for _, template := range []string{
 		"name: own\nid: 1337\nv2_factory:\n  address: %s\n  start_block: 5\npool_manager: {address: %s}\nknown_block: {number: 9, hash: %s}\npools:\n- %s\n",
+		"name: own\nid: '1337'\nv2_factory: {address: %s, start_block: \" 5\"}\npool_manager: {address: %s}\nknown_block: {number: \"0x9\", hash: %s}\npools:\n- %s\n",
+		"name: own\nid: 01337\nv2_factory: {address: %s, start_block: 0000000005}\npool_manager: {address: %s}\nknown_block: {number: 09, hash: %s}\npools:\n- %s\n",
 		"{\n\t\"name\":\"own\",\"id\":1337,\n\t\"v2_factory\":{\"address\":\"%s\",\"start_block\":5},\"pool_manager\":{\"address\":\"%s\"},\n" +
 			"\t\"known_block\":{\"number\":9,\"hash\":\"%s\"},\"pools\":[%s]\n}\n",
 	} {
@@ -87,6 +167,9 @@ func TestParseChainRefusals(t *testing.T) {
 		"leave the key out":                   factory + fmt.Sprintf("v3_factory: {address: %s}", address{}),
 		"v2_factory and v3_factory have the":  factory + fmt.Sprintf("v3_factory: {address: %s}", tokenA),
 		"each with address and start_block":   factory + fmt.Sprintf("v3_factory: %s", tokenB),
+		`line 1: "1,337" is not a whole`:      `id: "1,337"`,
+		`line 1: "1.337" is not a whole`:      `id: 1.337`,
+		`line 1: "-1" is not a whole`:         `id: "-1"`,
 		"known_block: hash":                   factory + "known_block: {number: 1}",
 		"pools: entry 1: protocol: \"\" is n": factory + "pools: [{}]",
 	} {

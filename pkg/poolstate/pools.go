@@ -1,16 +1,9 @@
 package poolstate
 
 import (
-	"bufio"
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"strings"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 // Protocol is a version of Uniswap.
@@ -34,6 +27,19 @@ type Pool struct {
 }
 
 func (p Pool) tokens() [2]Address { return [2]Address{p.Token0, p.Token1} }
+
+// check fails for a pool that Uniswap cannot have created.
+func (p Pool) check() error {
+	switch order := bytes.Compare(p.Token0[:], p.Token1[:]); {
+	case order == 0:
+		return fmt.Errorf("token0 and token1 are both %s", p.Token0)
+	case order > 0:
+		return fmt.Errorf("token0 must be the lower address, and %s is above %s", p.Token0, p.Token1)
+	case p.Token0 == Address{} && p.Protocol != V4:
+		return fmt.Errorf("only a v4 pool can hold the native currency, and this %s pool's token0 is zero", p.Protocol)
+	}
+	return p.checkID()
+}
 
 func (p Pool) checkID() error {
 	switch {
@@ -83,91 +89,4 @@ func (r registry) Lookup(id PoolID) (Pool, bool) {
 		return pool, true
 	}
 	return r.known.Lookup(id)
-}
-
-const poolExample = `{"protocol":"v2","id":"0x…","token0":"0x…","token1":"0x…"}`
-
-// ParsePools reads a list of pools: one JSON object on each line, of at most
-// 64 KiB, with protocol, id, token0 and token1. Other keys are ignored, and a
-// pool that is listed twice is returned once. An error names its line.
-func ParsePools(r io.Reader) ([]Pool, error) {
-	var list poolList
-	lines := bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
-	number := 1
-	for ; lines.Scan(); number++ {
-		line := bytes.TrimSpace(lines.Bytes())
-		if len(line) == 0 {
-			continue
-		}
-		var text poolText
-		if err := json.Unmarshal(line, &text); err != nil {
-			return nil, fmt.Errorf("line %d: %w; each line must be one object like %s", number, err, poolExample)
-		}
-		if err := list.add(text); err != nil {
-			return nil, fmt.Errorf("line %d: %w", number, err)
-		}
-	}
-	if errors.Is(lines.Err(), bufio.ErrTooLong) {
-		return nil, fmt.Errorf("line %d is longer than 64 KiB; each line must be one object like %s", number, poolExample)
-	}
-	if err := lines.Err(); err != nil {
-		return nil, fmt.Errorf("line %d: %w", number, err)
-	}
-	return list.pools, nil
-}
-
-// poolText is a pool as a user writes it.
-type poolText struct {
-	Protocol, ID, Token0, Token1 string
-	// Other takes the keys that a pool list may have, such as fee, and that no rule needs.
-	Other map[string]any `json:"-" yaml:",inline"`
-}
-
-func (text poolText) parse() (pool Pool, err error) {
-	for _, p := range []Protocol{V2, V3, V4} {
-		if strings.EqualFold(strings.TrimSpace(text.Protocol), p.String()) {
-			pool.Protocol = p
-		}
-	}
-	if pool.Protocol == 0 {
-		return Pool{}, fmt.Errorf("protocol: %.80q is not v2, v3 or v4", text.Protocol)
-	}
-	if pool.ID, err = ParsePoolID(text.ID); err != nil {
-		return Pool{}, fmt.Errorf("id: %w", err)
-	}
-	if err := parseHex(pool.Token0[:], text.Token0); err != nil {
-		return Pool{}, fmt.Errorf("token0: %w", err)
-	}
-	if err := parseHex(pool.Token1[:], text.Token1); err != nil {
-		return Pool{}, fmt.Errorf("token1: %w", err)
-	}
-	if pool.Token0 == pool.Token1 {
-		return Pool{}, fmt.Errorf("token0 and token1 are both %s", pool.Token0)
-	}
-	return pool, pool.checkID()
-}
-
-// poolList keeps pools in order, each once.
-type poolList struct {
-	pools    []Pool
-	position map[PoolID]int
-}
-
-func (l *poolList) add(text poolText) error {
-	pool, err := text.parse()
-	if err != nil {
-		return err
-	}
-	if i, listed := l.position[pool.ID]; listed {
-		if l.pools[i] != pool {
-			return fmt.Errorf("pool %s is already listed, with another protocol or other tokens", pool.ID)
-		}
-		return nil
-	}
-	if l.position == nil {
-		l.position = map[PoolID]int{}
-	}
-	l.position[pool.ID] = len(l.pools)
-	l.pools = append(l.pools, pool)
-	return nil
 }

@@ -40,8 +40,9 @@ type Output struct {
 //
 // For a whole Firehose block, known is the pools created before it; those of the
 // block itself are found here. For a provider's cut, which carries its own pools,
-// known is nil. Compute is safe for concurrent use, and fails only on an input
-// that is not a well-formed block.
+// known is nil. Compute is safe for concurrent use. It fails on an input that is
+// not a well-formed block, and on one in which a contract of the chain or a known
+// pool does what Uniswap's own code cannot.
 func Compute(chain *Chain, m Module, input []byte, known Pools) (Output, error) {
 	b, err := scanBlock(input)
 	if err != nil {

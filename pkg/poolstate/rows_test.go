@@ -23,11 +23,11 @@ import (
 var modules = []poolstate.Module{poolstate.DBOut, poolstate.DigestOut, poolstate.KeysOut, poolstate.EventsOut}
 
 // everyEvent has one event of each type, and some writes.
-func everyEvent() *builder {
+func everyEvent(t testing.TB) *builder {
 	v2, v3 := mainnet.V2Factory.Address, mainnet.V3Factory.Address
 	b := newBlock().emit(v2, "v2_pair_created", 2, tokenA, tokenB, pair, 1).emit(pair, "v2_approval", 2, alice, bob, 1)
 	b.emit(pair, "v2_burn", 2, alice, bob, 1, 2).emit(pair, "v2_mint", 1, alice, 1, 2).emit(pair, "v2_swap", 2, alice, bob, 1, 2, 3, 4)
-	b.emit(pair, "v2_sync", 0, 1, 2).transfer(pair, alice, bob, 1).write(pair, 8, 0, 1)
+	b.emit(pair, "v2_sync", 0, 1, 2).transfer(pair, alice, bob, 1).write(pair, 8, 0, plus(shifted(2, reserve1Bit), 1))
 
 	b.newTx(bob).emit(v3, "v3_fee_amount_enabled", 2, 100, 1).emit(v3, "v3_owner_changed", 2, alice, bob)
 	b.emit(v3, "v3_pool_created", 3, tokenA, tokenB, 500, 10, v3Pool).emit(v3Pool, "v3_burn", 3, alice, -10, 10, 1, 2, 3)
@@ -35,6 +35,8 @@ func everyEvent() *builder {
 	b.emit(v3Pool, "v3_flash", 2, alice, bob, 1, 2, 3, 4).emit(v3Pool, "v3_increase_observation_cardinality_next", 0, 1, 2)
 	b.emit(v3Pool, "v3_initialize", 0, 9, 1).emit(v3Pool, "v3_mint", 3, alice, -10, 10, bob, 1, 2, 3)
 	b.emit(v3Pool, "v3_set_fee_protocol", 0, 0, 0, 4, 4).emit(v3Pool, "v3_swap", 2, alice, bob, 1, -2, 9, 5, 1)
+	slot0 := func(fees string) []byte { return wordHex(t, fees+" 000001 0000000000000000000000000000000000000009") }
+	b.write(v3Pool, 0, 0, slot0("01 44 0001 0001 0000"))
 	b.transfer(tokenA, alice, v3Pool, 1).write(tokenA, b.hash(abi(v3Pool, 0)), 0, 1).balanceOf(tokenA, v3Pool, 1)
 
 	b.newTx(alice).emit(manager, "v4_approval", 3, alice, bob, 1, 2).emit(manager, "v4_donate", 2, v4Pool, alice, 1, 2)
@@ -42,7 +44,7 @@ func everyEvent() *builder {
 	b.emit(manager, "v4_modify_liquidity", 2, v4Pool, alice, -10, 10, -1, 0xff).emit(manager, "v4_operator_set", 2, alice, bob, 1)
 	b.emit(manager, "v4_ownership_transferred", 2, alice, bob).emit(manager, "v4_protocol_fee_controller_updated", 1, bob)
 	b.emit(manager, "v4_protocol_fee_updated", 1, v4Pool, 7).emit(manager, "v4_swap", 2, v4Pool, alice, -1, 2, 9, 5, 1, 500)
-	return b.emit(manager, "v4_transfer", 3, alice, bob, 1, alice, 2).write(manager, b.hash(abi(v4Pool, 6)), 0, 9)
+	return b.emit(manager, "v4_transfer", 3, alice, bob, 1, alice, 2).write(manager, b.hash(abi(v4Pool, 6)), 0, slot0("0001f4 000007"))
 }
 
 // tablesOf returns the module's rows by their list's name.
@@ -61,7 +63,7 @@ func tablesOf(t *testing.T, m poolstate.Module, input []byte) map[string][]proto
 
 func TestEveryEventTypeHasItsManifestRowKeyAndTable(t *testing.T) {
 	require.ElementsMatch(t, slices.Collect(maps.Keys(topics)), poolstate.EventTypes())
-	b := everyEvent()
+	b := everyEvent(t)
 	input := encode(t, b.Block)
 	manifest, tables := manifestOf(t, b.rows(t).GetManifest()), tablesOf(t, poolstate.EventsOut, input)
 	keys := compute(t, poolstate.KeysOut, input, known, &pb.KeysOut{}).GetKeys()
@@ -86,7 +88,7 @@ func TestEveryEventTypeHasItsManifestRowKeyAndTable(t *testing.T) {
 }
 
 func TestEveryTableSharesItsFirstColumnsAndOneNumbering(t *testing.T) {
-	input := encode(t, everyEvent().Block)
+	input := encode(t, everyEvent(t).Block)
 	for _, m := range modules {
 		var sequences []string
 		for _, rows := range tablesOf(t, m, input) {
@@ -141,14 +143,7 @@ func TestProviderInputCarriesItsPools(t *testing.T) {
 	}
 	requireSame(t, compute(t, poolstate.DBOut, whole, known, &pb.DbOut{}), compute(t, poolstate.DBOut, encode(t, b.Block), nil, &pb.DbOut{}))
 
-	for _, l := range b.tx.GetReceipt().GetLogs() {
-		l.Outline = &pb.LogOutline{Signature: l.GetTopics()[0][:8], TopicCount: uint32(len(l.GetTopics())), DataSize: uint32(len(l.GetData()))}
-		if address(l.GetAddress()) == manager {
-			l.Outline.Subject = l.GetTopics()[1]
-		}
-		l.Topics, l.Data = nil, nil
-	}
-	digest := encode(t, b.Block)
+	digest := encode(t, b.outline().Block)
 	requireSame(t, compute(t, poolstate.KeysOut, whole, known, &pb.KeysOut{}), compute(t, poolstate.KeysOut, digest, nil, &pb.KeysOut{}))
 	_, err := poolstate.Compute(mainnet, poolstate.DBOut, digest, nil)
 	require.ErrorContains(t, err, "digest cut")
@@ -172,7 +167,7 @@ func TestMalformedBlocks(t *testing.T) {
 		"33 bytes where 32":    func(b *builder) { b.call.StorageChanges[0].NewValue = make([]byte, 33) },
 		"32-bit bitmaps":       func(b *builder) { b.tx.Receipt.Logs[0].Ordinal = 1 << 32 },
 	} {
-		b := everyEvent()
+		b := everyEvent(t)
 		spoil(b)
 		_, err := poolstate.Compute(mainnet, poolstate.DBOut, encode(t, b.Block), known)
 		assert.ErrorContains(t, err, want)
@@ -193,7 +188,7 @@ func checkAnyInput(t *testing.T, input []byte) (refused bool) {
 }
 
 func TestDamagedInputIsAnErrorOrRows(t *testing.T) {
-	sound := encode(t, everyEvent().Block)
+	sound := encode(t, everyEvent(t).Block)
 	for size := range sound {
 		if proto.Unmarshal(sound[:size], &pb.Block{}) != nil {
 			require.True(t, checkAnyInput(t, sound[:size]), "cut to %d bytes", size)
@@ -210,7 +205,7 @@ func TestDamagedInputIsAnErrorOrRows(t *testing.T) {
 }
 
 func FuzzCompute(f *testing.F) {
-	f.Add(encode(f, everyEvent().Block))
-	f.Add(encode(f, everyEvent().base().Block))
+	f.Add(encode(f, everyEvent(f).Block))
+	f.Add(encode(f, everyEvent(f).base().Block))
 	f.Fuzz(func(t *testing.T, input []byte) { checkAnyInput(t, input) })
 }

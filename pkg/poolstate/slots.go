@@ -21,6 +21,11 @@ const (
 	variableCount
 )
 
+// String is the column's name.
+func (v variable) String() string {
+	return [...]string{"sqrt_price_x96", "tick", "liquidity", "protocol_fee", "lp_fee", "reserve0", "reserve1", "total_supply"}[v]
+}
+
 // state holds nil for a variable that the block does not show.
 type state [variableCount]*big.Int
 
@@ -44,7 +49,7 @@ var (
 	liquidityFields = []bitField{{liquidity, 0, 128}}
 )
 
-// stateSlots is where each protocol stores a pool's state.
+// stateSlots is where each protocol stores a pool's state. The first of each holds the price.
 var stateSlots = [...][2]slotLayout{
 	V2: {{"reserves", 8, reservesFields}, {"total_supply", 0, []bitField{{totalSupply, 0, 256}}}},
 	V3: {{"slot0", 0, []bitField{priceField, tickField, {protocolFee, 232, 8}}}, {"liquidity", 4, liquidityFields}},
@@ -65,7 +70,9 @@ func (c *change) stateFromStorage() (s state, slots []*pb.Slot) {
 			continue
 		}
 		layout := stateSlots[c.Protocol][i]
-		layout.unpack(&w.after, &s)
+		for _, f := range layout.fields {
+			s[f.variable] = f.of(&w.after)
+		}
 		slots = append(slots, &pb.Slot{
 			Name: layout.name, Source: "storage", Key: new(hexText(w.key[:])), Value: hexText(w.after[:]), Exact: true,
 		})
@@ -75,10 +82,6 @@ func (c *change) stateFromStorage() (s state, slots []*pb.Slot) {
 
 func (c *change) stateFromEvents() (s state, slots []*pb.Slot) {
 	s = c.fromEvents
-	// Events that take liquidity out of its 128 bits contradict each other.
-	if active := s[liquidity]; active != nil && (active.Sign() < 0 || active.BitLen() > 128) {
-		s[liquidity] = nil
-	}
 	for _, layout := range eventSlots {
 		if first := layout.fields[0].variable; s[first] != nil {
 			value := layout.pack(&s)
@@ -88,18 +91,6 @@ func (c *change) stateFromEvents() (s state, slots []*pb.Slot) {
 	return s, slots
 }
 
-func (l slotLayout) unpack(w *word, into *state) {
-	packed := w.unsigned()
-	for _, f := range l.fields {
-		value := new(big.Int).Rsh(packed, f.offset)
-		value.And(value, f.mask())
-		if f.variable == tick {
-			signExtend(value, f.width)
-		}
-		into[f.variable] = value
-	}
-}
-
 func (l slotLayout) pack(s *state) word {
 	packed := new(big.Int)
 	for _, f := range l.fields {
@@ -107,6 +98,15 @@ func (l slotLayout) pack(s *state) word {
 		packed.Or(packed, value.Lsh(value, f.offset))
 	}
 	return wordOf(packed)
+}
+
+func (f bitField) of(w *word) *big.Int {
+	value := w.unsigned()
+	value.Rsh(value, f.offset).And(value, f.mask())
+	if f.variable == tick {
+		signExtend(value, f.width)
+	}
+	return value
 }
 
 func (f bitField) mask() *big.Int {

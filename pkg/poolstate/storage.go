@@ -13,14 +13,14 @@ var v4PoolsSlot = word{31: 6}
 type storageReader struct {
 	*changeset
 	manager Address
-	// managerWrites is the last write to each of the PoolManager's slots.
-	managerWrites map[word]*write
+	// managerWrites is what the block did to each of the PoolManager's slots.
+	managerWrites map[word]*netWrite
 	// managerIDs is what the PoolManager looked up among its pools while it wrote.
 	managerIDs map[PoolID]bool
 }
 
 func (set *changeset) readStorage(manager Address, calls [][]byte) error {
-	r := storageReader{changeset: set, manager: manager, managerWrites: map[word]*write{}, managerIDs: map[PoolID]bool{}}
+	r := storageReader{changeset: set, manager: manager, managerWrites: map[word]*netWrite{}, managerIDs: map[PoolID]bool{}}
 	var c call
 	for _, encoded := range calls {
 		err := c.scan(encoded)
@@ -61,7 +61,7 @@ func (r *storageReader) readCall(c *call) error {
 			token.addWrite(w, c.preimages)
 		}
 		if isManager {
-			r.managerWrites[w.key] = later(r.managerWrites[w.key], w)
+			r.managerWrites[w.key] = r.managerWrites[w.key].with(w)
 			wroteManager = true
 		}
 	}
@@ -87,7 +87,7 @@ func (r *storageReader) addPoolWrite(w write) {
 	for i, layout := range stateSlots[pool.Protocol] {
 		if w.key == (word{31: layout.number}) {
 			c := r.touch(pool)
-			c.writes[i] = later(c.writes[i], w)
+			c.writes[i] = c.writes[i].with(w)
 		}
 	}
 }
@@ -115,10 +115,23 @@ func (r *storageReader) assignManagerWrites() {
 	}
 }
 
-// later returns whichever write came last. Calls are listed by their start, so only the ordinal tells.
-func later(kept *write, w write) *write {
-	if kept != nil && kept.ordinal > w.ordinal {
-		return kept
+// netWrite is all of a block's writes to one slot, as one.
+type netWrite struct {
+	key           word
+	before, after word
+	// first and last are ordinals. Calls are listed by their start, so only those tell the order.
+	first, last uint64
+}
+
+// with adds w to n, which may be nil.
+func (n *netWrite) with(w write) *netWrite {
+	switch {
+	case n == nil:
+		return &netWrite{w.key, w.before, w.after, w.ordinal, w.ordinal}
+	case w.ordinal < n.first:
+		n.before, n.first = w.before, w.ordinal
+	case w.ordinal >= n.last:
+		n.after, n.last = w.after, w.ordinal
 	}
-	return new(w)
+	return n
 }

@@ -1,0 +1,72 @@
+package poolstate
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// poolText is a pool as a user writes it.
+type poolText struct {
+	Protocol, ID, Token0, Token1 string
+	// Pool is what the pools view calls the id.
+	Pool optionalText
+	// Other takes the keys that a pool list may have, such as fee, and that no rule needs.
+	Other map[string]any `json:"-" yaml:",inline"`
+}
+
+func (text poolText) parse() (pool Pool, err error) {
+	for _, p := range []Protocol{V2, V3, V4} {
+		if strings.EqualFold(strings.TrimSpace(text.Protocol), p.String()) {
+			pool.Protocol = p
+		}
+	}
+	if pool.Protocol == 0 {
+		return Pool{}, fmt.Errorf("protocol: %.80q is not v2, v3 or v4", text.Protocol)
+	}
+	if pool.ID, err = ParsePoolID(cmp.Or(text.ID, string(text.Pool))); err != nil {
+		return Pool{}, fmt.Errorf("id, or pool: %w", err)
+	}
+	if err := parseHex(pool.Token0[:], text.Token0); err != nil {
+		return Pool{}, fmt.Errorf("token0: %w", err)
+	}
+	if err := parseHex(pool.Token1[:], text.Token1); err != nil {
+		return Pool{}, fmt.Errorf("token1: %w", err)
+	}
+	if err := pool.check(); err != nil {
+		return Pool{}, fmt.Errorf("pool %s: %w", pool.ID, err)
+	}
+	return pool, nil
+}
+
+// poolList keeps pools in order, each once.
+type poolList struct {
+	pools    []Pool
+	position map[PoolID]int
+}
+
+func (l *poolList) add(text poolText) error {
+	pool, err := text.parse()
+	if err != nil {
+		return err
+	}
+	if i, listed := l.position[pool.ID]; listed {
+		if l.pools[i] != pool {
+			return fmt.Errorf("pool %s is already listed, with another protocol or other tokens", pool.ID)
+		}
+		return nil
+	}
+	if l.position == nil {
+		l.position = map[PoolID]int{}
+	}
+	l.position[pool.ID] = len(l.pools)
+	l.pools = append(l.pools, pool)
+	return nil
+}
+
+// asUTF8 drops a byte order mark, and decodes the text if that says UTF-16.
+func asUTF8(r io.Reader) io.Reader { return transform.NewReader(r, unicode.BOMOverride(transform.Nop)) }

@@ -1,0 +1,117 @@
+package poolstate
+
+import (
+	"bufio"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+)
+
+const (
+	// csvSeparators are those that databases write, and spreadsheets in any locale.
+	csvSeparators = ",;\t|"
+	// csvHeaderWithin is how many bytes of a file are searched for its header, which may follow a title.
+	csvHeaderWithin = 64 << 10
+)
+
+// csvHeader is the row that names a table's columns.
+type csvHeader struct {
+	separator rune
+	names     []string
+	line      int
+}
+
+// ParsePoolsCSV reads the pools of [ParsePools] from a table whose header has
+// their keys, in any order and letter case. Rows above the header, empty rows and
+// other columns are ignored. An error names its line.
+func ParsePoolsCSV(r io.Reader) ([]Pool, error) {
+	text := bufio.NewReaderSize(asUTF8(r), csvHeaderWithin)
+	start, err := text.Peek(csvHeaderWithin)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	header, err := findCSVHeader(string(start))
+	if err != nil {
+		return nil, err
+	}
+
+	var list poolList
+	for rows := newCSVReader(text, header.separator); ; {
+		row, err := rows.Read()
+		if errors.Is(err, io.EOF) {
+			return list.pools, nil
+		}
+		if err != nil {
+			return nil, err
+		}
+		line, _ := rows.FieldPos(0)
+		// Exports that were joined repeat their header.
+		if line <= header.line || strings.TrimSpace(strings.Join(row, "")) == "" || slices.Equal(columnNames(row), header.names) {
+			continue
+		}
+		if err := list.add(header.pool(row)); err != nil {
+			return nil, fmt.Errorf("line %d: %w", line, err)
+		}
+	}
+}
+
+func newCSVReader(r io.Reader, separator rune) *csv.Reader {
+	rows := csv.NewReader(r)
+	rows.Comma, rows.FieldsPerRecord = separator, -1
+	// A tab counts as space, so trimming would drop empty cells.
+	rows.TrimLeadingSpace = separator != '\t'
+	return rows
+}
+
+func findCSVHeader(start string) (csvHeader, error) {
+	number := 0
+	for line := range strings.Lines(start) {
+		number++
+		for _, separator := range csvSeparators {
+			row, _ := newCSVReader(strings.NewReader(line), separator).Read() // What does not parse is no header.
+			if header := (csvHeader{separator, columnNames(row), number}); header.has("token0") {
+				return header, header.check()
+			}
+		}
+	}
+	return csvHeader{}, errors.New("it has no header: begin it with a row such as protocol,pool,token0,token1")
+}
+
+var notInColumnName = strings.NewReplacer(" ", "", "\u00a0", "", "\t", "", "_", "", "-", "")
+
+// columnNames makes "Token 0" token0.
+func columnNames(row []string) []string {
+	names := make([]string, len(row))
+	for i, cell := range row {
+		names[i] = strings.ToLower(notInColumnName.Replace(cell))
+	}
+	return names
+}
+
+func (h csvHeader) has(name string) bool { return slices.Contains(h.names, name) }
+
+func (h csvHeader) check() error {
+	id := "pool"
+	if h.has("id") {
+		id = "id"
+	}
+	for _, name := range []string{"protocol", id, "token0", "token1"} {
+		if at := slices.Index(h.names, name); at < 0 || slices.Contains(h.names[at+1:], name) {
+			return fmt.Errorf("line %d: the header must have exactly one column %s", h.line, name)
+		}
+	}
+	return nil
+}
+
+func (h csvHeader) pool(row []string) poolText {
+	cell := func(name string) string {
+		if at := slices.Index(h.names, name); at >= 0 && at < len(row) {
+			return row[at]
+		}
+		return ""
+	}
+	return poolText{Protocol: cell("protocol"), ID: cell("id"), Pool: optionalText(cell("pool")), Token0: cell("token0"), Token1: cell("token1")}
+}
