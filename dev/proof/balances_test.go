@@ -91,3 +91,18 @@ func TestFoldedBalancesTieOut(t *testing.T) {
 		}
 	})
 }
+
+func TestAFlagBesideABalanceIsNoPartOfIt(t *testing.T) {
+	chain, p := testchain.New(t, sceneStart).WithNarrowV3Pool()
+	before, after := chain.Blocks[sceneStart].State(p), chain.Head().State(p)
+	for _, detail := range []testchain.Detail{testchain.Extended, testchain.NoPreimages} {
+		entries := rowOf(t, chain.Head(), p, detail).GetBalances()
+		for side, token := range p.Tokens() {
+			want := &pb.Balance{Token: hexOf(token.Address), Kind: "absolute", Amount: after.Balances[side].String()}
+			if token == testchain.Narrow {
+				want.Kind, want.Amount = "delta", new(big.Int).Sub(after.Balances[side], before.Balances[side]).String()
+			}
+			requireEqual(t, want, entries[side], token.Name)
+		}
+	}
+}

@@ -117,7 +117,7 @@ func (c *Chain) Extend(n int) *Chain { return c.Fork(c.Head().Number, n, c.seed)
 func (c *Chain) Fork(last uint64, n int, seed uint64) *Chain {
 	fork := &Chain{Blocks: slices.Clone(c.Blocks[:last+1]), seed: seed}
 	for range n {
-		fork.Blocks = append(fork.Blocks, generateBlock(fork.Head(), seed))
+		fork.Blocks = append(fork.Blocks, generateBlock(fork.Head(), seed, (*generator).traffic))
 	}
 	return fork
 }

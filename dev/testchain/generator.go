@@ -34,7 +34,7 @@ type step struct {
 	tally func(values)
 }
 
-func generateBlock(parent *Block, seed uint64) *Block {
+func generateBlock(parent *Block, seed uint64, traffic func(*generator)) *Block {
 	b := &Block{
 		Number: parent.Number + 1, Parent: parent.Hash, Time: parent.Time.Add(blockInterval),
 		Pools: slices.Clip(parent.Pools), foreign: slices.Clip(parent.foreign), Positions: slices.Clone(parent.Positions),
@@ -47,7 +47,7 @@ func generateBlock(parent *Block, seed uint64) *Block {
 	defer g.evm.Release()
 	defer g.traced.Release()
 
-	g.traffic()
+	traffic(g)
 	g.tallyLogs()
 	b.root = must(g.state.Commit(g.evm.GetRules(), b.Number))
 	b.Hash = b.hash(seed)

@@ -72,7 +72,7 @@ func (t *Token) fits(protocol int) bool {
 	case Native:
 		return protocol == 4
 	case Narrow:
-		// Only a balanceOf call tells its word from a balance, and v3 makes none for what it pays out.
+		// Its v3 pool is a scene: see WithNarrowV3Pool.
 		return protocol == 2
 	default:
 		return !t.lossy() || protocol != 4

@@ -1,5 +1,5 @@
 // @ts-check
-// Prints the ABI and creation code of Uniswap's published contracts, and of the .sol files beside this one.
+// Prints the ABI and creation code of Uniswap's and PancakeSwap's published contracts, and of the .sol files beside this one.
 "use strict";
 
 const fs = require("node:fs");
@@ -9,7 +9,7 @@ const solc = require("solc");
 
 /** @type {(file: string) => Artifact} */
 function published(file) {
-  const { abi, bytecode } = require(`@uniswap/${file}.json`);
+  const { abi, bytecode } = require(`${file}.json`);
   return { abi, code: bytecode.object ?? bytecode };
 }
 
@@ -18,11 +18,13 @@ const read = (file) => fs.readFileSync(file, "utf8");
 
 /** @type {Record<string, Artifact>} */
 const artifacts = {
-  UniswapV2Factory: published("v2-core/build/UniswapV2Factory"),
-  UniswapV2Pair: published("v2-core/build/UniswapV2Pair"),
-  UniswapV3Factory: published("v3-core/artifacts/contracts/UniswapV3Factory.sol/UniswapV3Factory"),
-  UniswapV3Pool: published("v3-core/artifacts/contracts/UniswapV3Pool.sol/UniswapV3Pool"),
-  PoolManager: published("v4-core/out/PoolManager.sol/PoolManager"),
+  UniswapV2Factory: published("@uniswap/v2-core/build/UniswapV2Factory"),
+  UniswapV2Pair: published("@uniswap/v2-core/build/UniswapV2Pair"),
+  UniswapV3Factory: published("@uniswap/v3-core/artifacts/contracts/UniswapV3Factory.sol/UniswapV3Factory"),
+  UniswapV3Pool: published("@uniswap/v3-core/artifacts/contracts/UniswapV3Pool.sol/UniswapV3Pool"),
+  PoolManager: published("@uniswap/v4-core/out/PoolManager.sol/PoolManager"),
+  PancakeV3Factory: published("@pancakeswap/v3-core/artifacts/contracts/PancakeV3Factory.sol/PancakeV3Factory"),
+  PancakeV3Pool: published("@pancakeswap/v3-core/artifacts/contracts/PancakeV3Pool.sol/PancakeV3Pool"),
 };
 
 const files = fs.readdirSync(".").filter((file) => file.endsWith(".sol"));
