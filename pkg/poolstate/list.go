@@ -19,13 +19,18 @@ type poolText struct {
 	Other map[string]any `json:"-" yaml:",inline"`
 }
 
-func (text poolText) parse() (pool Pool, err error) {
+// protocol is 0 if the text names none.
+func (text poolText) protocol() Protocol {
 	for _, p := range []Protocol{V2, V3, V4} {
 		if strings.EqualFold(strings.TrimSpace(text.Protocol), p.String()) {
-			pool.Protocol = p
+			return p
 		}
 	}
-	if pool.Protocol == 0 {
+	return 0
+}
+
+func (text poolText) parse() (pool Pool, err error) {
+	if pool.Protocol = text.protocol(); pool.Protocol == 0 {
 		return Pool{}, fmt.Errorf("protocol: %.80q is not v2, v3 or v4", text.Protocol)
 	}
 	if pool.ID, err = ParsePoolID(cmp.Or(text.ID, string(text.Pool))); err != nil {

@@ -25,10 +25,10 @@ type csvHeader struct {
 }
 
 // ParsePoolsCSV reads the pools of [ParsePools] from a table whose header has
-// their keys, in any order and letter case. Rows above the header, empty rows and
-// other columns are ignored. An error names its line.
+// their keys, in any order and letter case. A title above the header, empty rows
+// and other columns are ignored. An error names its line.
 func ParsePoolsCSV(r io.Reader) ([]Pool, error) {
-	text := bufio.NewReaderSize(asUTF8(r), csvHeaderWithin)
+	text := bufio.NewReaderSize(&anyLineEnd{text: asUTF8(r)}, csvHeaderWithin)
 	start, err := text.Peek(csvHeaderWithin)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
@@ -49,13 +49,34 @@ func ParsePoolsCSV(r io.Reader) ([]Pool, error) {
 		}
 		line, _ := rows.FieldPos(0)
 		// Exports that were joined repeat their header.
-		if line <= header.line || strings.TrimSpace(strings.Join(row, "")) == "" || slices.Equal(columnNames(row), header.names) {
+		if strings.TrimSpace(strings.Join(row, "")) == "" || slices.Equal(columnNames(row), header.names) {
 			continue
 		}
-		if err := list.add(header.pool(row)); err != nil {
+		// Above the header there may be a title, and in a sorted file pools.
+		if err := list.add(header.pool(row)); err != nil && (line > header.line || header.pool(row).protocol() != 0) {
 			return nil, fmt.Errorf("line %d: %w", line, err)
 		}
 	}
+}
+
+// anyLineEnd makes LF of CRLF, and of the lone CR that Excel's "CSV (Macintosh)" writes and encoding/csv does not know.
+type anyLineEnd struct {
+	text    io.Reader
+	afterCR bool
+}
+
+func (r *anyLineEnd) Read(p []byte) (int, error) {
+	n, err := r.text.Read(p)
+	kept := p[:0]
+	for _, b := range p[:n] {
+		if b == '\r' {
+			kept = append(kept, '\n')
+		} else if b != '\n' || !r.afterCR {
+			kept = append(kept, b)
+		}
+		r.afterCR = b == '\r'
+	}
+	return len(kept), err
 }
 
 func newCSVReader(r io.Reader, separator rune) *csv.Reader {

@@ -103,6 +103,8 @@ func TestParsePoolsCSV(t *testing.T) {
 		"semicolons":      "sep=;\n" + separatedBy(";"),
 		"tabs":            separatedBy("\t"),
 		"padded":          separatedBy(" , "),
+		"Macintosh":       strings.ReplaceAll(header+rows, "\n", "\r"),
+		"sorted":          rows + header,
 		"joined exports":  header + rows + header + rows,
 		"title and blank": "\"Pools, by hand\",,,,\n,,,,\n" + header + rows + ",,,,\n",
 		"typed": "Note,Token 1,Token 0,ID,Protocol\n\"a \"\"pair\"\",\nof two lines\",%[5]s,%[4]s,%[1]s,V2\n" +
@@ -120,7 +122,7 @@ func TestBadListsAreRefusedWithTheirPlace(t *testing.T) {
 		"it has no header": {poolstate.ParsePoolsCSV, row},
 		"line 1: the header must have exactly one column protocol": {poolstate.ParsePoolsCSV, "pool,token0,token1\n" + row},
 		"line 2: the header must have exactly one column token1":   {poolstate.ParsePoolsCSV, "\ntoken1," + header + row},
-		`line 3: token1: ""`:             {poolstate.ParsePoolsCSV, header + row + "%[2]s,v3,%[4]s\n"},
+		`line 3: token1: ""`:             {poolstate.ParsePoolsCSV, strings.ReplaceAll(header+row+"%[2]s,v3,%[4]s\n", "\n", "\r\n")},
 		`line 4: id, or pool: "1.9E+47"`: {poolstate.ParsePoolsCSV, header + row + "\n1.9E+47,v3,%[4]s,%[5]s\n"},
 		"must be the lower address":      {poolstate.ParsePoolsCSV, header + "%[1]s,v2,%[5]s,%[4]s\n"},
 		// An open quote must not swallow the rows below it.
