@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -61,6 +62,17 @@ func TestAuditAndItsNode(t *testing.T) {
 		require.Regexp(t, `the node lacks the state for \d+ values, within blocks \d+-2\d, which is no mismatch`, p.Fails())
 		require.Regexp(t, `^Compared [1-9].*: 0 findings`, p.Stdout())
 		audit(t, (&testchain.Node{Chain: chain, PrunedBelow: 30}).ServeHTTP, "-s", "30").Succeeds()
+	})
+
+	t.Run("says so in its own words", func(t *testing.T) {
+		const erigon = "old data not available due to pruning"
+		p := audit(t, func(w http.ResponseWriter, r *http.Request) {
+			reply := httptest.NewRecorder()
+			(&testchain.Node{Chain: chain, PrunedBelow: 30}).ServeHTTP(reply, r)
+			fmt.Fprint(w, regexp.MustCompile(`"message":"[^"]*"`).ReplaceAllString(reply.Body.String(), `"message":"`+erigon+`"`))
+		})
+		require.Contains(t, p.Fails(), "which is no mismatch")
+		require.Regexp(t, `^Compared [1-9].*: 0 findings`, p.Stdout())
 	})
 
 	t.Run("is sent batches at the rate, and asked again", func(t *testing.T) {

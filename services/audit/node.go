@@ -28,7 +28,7 @@ const (
 
 // JSON-RPC has no codes for these, so each kind of node has its own words.
 var (
-	noStateWords = regexp.MustCompile(`(?i)missing trie node|header not found|unknown block|block not found|pruned|archive|historical state|` +
+	noStateWords = regexp.MustCompile(`(?i)missing trie node|header not found|unknown block|block not found|prun(ed|ing)|archive|historical state|` +
 		`state.*(not available|unavailable|not found)|no state`)
 	throttledWords = regexp.MustCompile(`(?i)rate.?limit|too many requests|limit exceeded|exceeded.*(capacity|limit)|limit reached`)
 	// urlParts finds what may be a key in a URL.
