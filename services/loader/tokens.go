@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -16,7 +17,10 @@ import (
 const (
 	minTokenLength = 16
 	maxTokens      = 10_000
+	loadOnly       = "load-only"
 )
+
+var spacedSign = regexp.MustCompile(` ?([=,]) ?`)
 
 // Grant is what the bearer of a token may do. The zero Grant allows everything.
 type Grant struct {
@@ -73,13 +77,13 @@ func (t Tokens) addLine(line string) error {
 	if len(words) == 0 {
 		return nil
 	}
+	// The token stays apart, since it may end in =.
+	words = append(words[:1], strings.Fields(spacedSign.ReplaceAllString(strings.Join(words[1:], " "), "$1"))...)
 	var g Grant
 	// A limit that is misread would grant more than was meant, so anything else is refused.
 	for i, word := range words {
-		key, value, _ := strings.Cut(word, "=")
-		names := strings.Split(value, ",")
-		isSchemas, isLoadOnly := strings.EqualFold(key, "schemas") && !slices.Contains(names, ""), strings.EqualFold(word, "load-only")
-		switch {
+		names, isSchemas := parseSchemas(word)
+		switch isLoadOnly := strings.EqualFold(word, loadOnly); {
 		case (i == 0) == (isSchemas || isLoadOnly):
 			return fmt.Errorf("word %d does not fit TOKEN [schemas=NAME,NAME] [load-only]", i+1)
 		case isSchemas:
@@ -89,4 +93,18 @@ func (t Tokens) addLine(line string) error {
 		}
 	}
 	return t.Add(words[0], g)
+}
+
+// parseSchemas reads schemas=NAME,NAME, with or without quotes around the list or each name.
+func parseSchemas(word string) (names []string, ok bool) {
+	key, list, _ := strings.Cut(word, "=")
+	for name := range strings.SplitSeq(list, ",") {
+		name = strings.Trim(name, `"'“”‘’`)
+		// After a stray comma, the next limit would be read as a name.
+		if name == "" || strings.EqualFold(name, loadOnly) || strings.Contains(name, "=") {
+			return nil, false
+		}
+		names = append(names, name)
+	}
+	return names, strings.EqualFold(key, "schemas")
 }
