@@ -44,19 +44,16 @@ func (t *telemetry) register(flags *pflag.FlagSet) {
 
 func (t *telemetry) start(ctx context.Context, a *app, service string) error {
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { a.log.Warn("telemetry", "error", err) }))
+	// The OTEL_* variables are often set for a whole machine, so a bad one is no reason to stop.
 	self, err := resource.New(ctx,
 		resource.WithAttributes(attribute.String("service.name", service), attribute.String("service.version", version())), resource.WithFromEnv())
-	if err != nil {
-		return fmt.Errorf("OTEL_RESOURCE_ATTRIBUTES: %w", err)
+	if err != nil && (tracesAreAskedFor() || t.prometheusAddr != "") {
+		a.log.WarnContext(ctx, "part of OTEL_RESOURCE_ATTRIBUTES is left out: write it as key=value,key=value", "error", err)
 	}
 	if tracesAreAskedFor() {
-		exporter, err := autoexport.NewSpanExporter(ctx)
-		if err != nil {
-			return fmt.Errorf("the OTEL_* variables: %w", err)
+		if err := t.startTraces(ctx, self); err != nil {
+			a.log.WarnContext(ctx, "no traces will be sent: correct the OTEL_* variables", "error", err)
 		}
-		t.traces = trace.NewTracerProvider(trace.WithBatcher(exporter), trace.WithResource(self))
-		otel.SetTracerProvider(t.traces)
-		otel.SetTextMapPropagator(propagation.TraceContext{})
 	}
 	if t.prometheusAddr != "" {
 		exporter, err := prometheus.New(prometheus.WithoutScopeInfo())
@@ -75,6 +72,17 @@ func (t *telemetry) start(ctx context.Context, a *app, service string) error {
 	return serveHTTP("--pprof-listen-addr", t.pprofAddr, map[string]http.Handler{
 		"/debug/pprof/": http.HandlerFunc(pprof.Index), "/debug/pprof/profile": http.HandlerFunc(pprof.Profile),
 	})
+}
+
+func (t *telemetry) startTraces(ctx context.Context, self *resource.Resource) error {
+	exporter, err := autoexport.NewSpanExporter(ctx)
+	if err != nil {
+		return err
+	}
+	t.traces = trace.NewTracerProvider(trace.WithBatcher(exporter), trace.WithResource(self))
+	otel.SetTracerProvider(t.traces)
+	otel.SetTextMapPropagator(propagation.TraceContext{})
+	return nil
 }
 
 // tracesAreAskedFor keeps the exporter from its default of dialling localhost.
