@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -20,19 +19,23 @@ import (
 func readEnvironment(flags *pflag.FlagSet) error {
 	var errs []error
 	flags.VisitAll(func(flag *pflag.Flag) {
-		variable := "WEIR_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+		variable := variableOf(flag)
 		if flag.Changed || flag.Name == "help" || flag.Name == "version" {
 			return
 		}
 		for line := range strings.Lines(os.Getenv(variable)) {
 			if value := strings.TrimSpace(line); value != "" {
 				if err := flag.Value.Set(value); err != nil {
-					errs = append(errs, fmt.Errorf("%s: %w", variable, err))
+					errs = append(errs, invalidValue(variable, flag, err))
 				}
 			}
 		}
 	})
 	return errors.Join(errs...)
+}
+
+func variableOf(flag *pflag.Flag) string {
+	return "WEIR_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
 }
 
 // flagGroup registers some flags, and returns them as a set of their own.
@@ -54,15 +57,10 @@ func refuseTyped(flags *pflag.FlagSet, when string, names ...string) (err error)
 	return err
 }
 
-// errStrayDSN does not quote the argument, which holds a password.
-var errStrayDSN = errors.New("a DSN such as postgres://… is no argument: give it with --dsn, or as WEIR_DSN")
-
-var looksLikeDSN = regexp.MustCompile(`(?i)^\s*(postgres(ql)?|psql|clickhouse):|password=`).MatchString
-
 func noArgs(cmd *cobra.Command, args []string) error {
 	switch {
-	case slices.ContainsFunc(args, looksLikeDSN):
-		return errStrayDSN
+	case slices.ContainsFunc(args, credential.MatchString):
+		return errStraySecret
 	case len(args) > 0 && cmd.HasSubCommands():
 		return fmt.Errorf("`%s` has no command %q: see `%[1]s --help`", cmd.CommandPath(), args[0])
 	case len(args) > 0:
@@ -73,8 +71,8 @@ func noArgs(cmd *cobra.Command, args []string) error {
 
 // packageArgs accepts PACKAGE [MODULE].
 func packageArgs(cmd *cobra.Command, args []string) error {
-	if slices.ContainsFunc(args, looksLikeDSN) {
-		return errStrayDSN
+	if slices.ContainsFunc(args, isStraySecret) {
+		return errStraySecret
 	}
 	if len(args) < 1 || len(args) > 2 {
 		return fmt.Errorf("give a package, and at most one module: `%s pool-state`, or the path, URL or name@version of an .spkg", cmd.CommandPath())

@@ -26,10 +26,7 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// The first signal asks for an orderly end, and a second one kills.
 	context.AfterFunc(ctx, stop)
-	a := newApp()
-	err := newRootCommand(a).ExecuteContext(ctx)
-	a.telemetry.flush()
-	if err != nil {
+	if err := newApp().execute(ctx, os.Args[1:]); err != nil {
 		fmt.Fprintln(os.Stderr, "weir:", err)
 		os.Exit(1)
 	}

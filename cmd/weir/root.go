@@ -1,7 +1,8 @@
 package main
 
 import (
-	"fmt"
+	"context"
+	"errors"
 	"log/slog"
 	"os"
 	"sync/atomic"
@@ -27,6 +28,20 @@ func newApp() *app {
 	return &app{stderr: &console{out: os.Stderr}, terminal: term.IsTerminal(int(os.Stderr.Fd()))}
 }
 
+// execute runs a command line. Its error is fit to print.
+func (a *app) execute(ctx context.Context, args []string) error {
+	defer a.telemetry.flush()
+	root := newRootCommand(a)
+	root.SetArgs(args)
+	if err := refuseSingleDash(root, args); err != nil {
+		return err
+	}
+	if err := root.ExecuteContext(ctx); err != nil {
+		return errors.New(hideTokens(err.Error(), args))
+	}
+	return nil
+}
+
 func newRootCommand(a *app) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "weir",
@@ -40,17 +55,18 @@ repeated takes one value on each line of its variable.`,
 		RunE:          func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 		SilenceUsage:  true,
 		SilenceErrors: true,
-		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+		PersistentPreRunE: func(cmd *cobra.Command, args []string) error {
 			if err := readEnvironment(cmd.Flags()); err != nil {
+				return err
+			}
+			if err := refuseMisplacedSecrets(cmd, args); err != nil {
 				return err
 			}
 			a.log = a.newLogger()
 			return a.telemetry.start(cmd.Context(), a, "weir-"+cmd.Name())
 		},
 	}
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return fmt.Errorf("%w: see `%s --help`", err, cmd.CommandPath())
-	})
+	root.SetFlagErrorFunc(flagError)
 	root.PersistentFlags().TextVar(&a.level, "log-level", slog.LevelInfo, "least `level` to log: debug, info, warn or error")
 	root.AddCommand(
 		newSinkCommand(a), newExtractorCommand(a), newLoaderCommand(a), newSetupCommand(a), newConstraintsCommand(a),
