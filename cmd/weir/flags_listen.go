@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net"
 	"os"
 	"time"
@@ -28,7 +29,7 @@ type listenFlags struct {
 
 func (f *listenFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.address, "listen", defaultListen, "`HOST:PORT` to serve gRPC on; any but loopback needs a token, and TLS or --plaintext")
-	flags.StringVar(&f.token, "token", "", "a token that may do everything; give it as WEIR_TOKEN, since other users can read a command line")
+	flags.StringVar(&f.token, "token", "", "a token that may do everything; give it as WEIR_TOKEN, since other users can read a command line (default: the one in ~/.config/weir/token)")
 	flags.StringVar(&f.tokenFile, "token-file", "", "a `file` with a line for each token: TOKEN [schemas=NAME,NAME] [load-only]")
 	flags.StringVar(&f.cert, "tls-cert", "", "the loader's certificate, a PEM `file`")
 	flags.StringVar(&f.key, "tls-key", "", "its private key, a PEM `file`")
@@ -37,8 +38,15 @@ func (f *listenFlags) register(flags *pflag.FlagSet) {
 	flags.DurationVar(&f.connectionAge, "max-connection-age", 5*time.Minute, "ask each extractor to connect anew this often, so that they spread over replicas; 0 is never")
 }
 
-func (f *listenFlags) tokens() (loader.Tokens, error) {
+func (f *listenFlags) tokensGiven() bool { return f.token != "" || f.tokenFile != "" }
+
+// tokens returns at least one. If none was given it is the user's, and tokenFile is set to where that is.
+func (f *listenFlags) tokens() (_ loader.Tokens, err error) {
 	tokens := loader.Tokens{}
+	if !f.tokensGiven() {
+		f.tokenFile, err = admitUserToken(tokens)
+		return tokens, err
+	}
 	if f.token != "" {
 		if err := tokens.Add(f.token, loader.Grant{}); err != nil {
 			return nil, fmt.Errorf("--token: %w", err)
@@ -48,8 +56,9 @@ func (f *listenFlags) tokens() (loader.Tokens, error) {
 		return tokens, nil
 	}
 	file, err := os.Open(f.tokenFile)
-	if err != nil {
-		return nil, fmt.Errorf("--token-file: %w", err)
+	if unopened, ok := errors.AsType[*fs.PathError](err); ok {
+		// The path is not shown: a common slip is to give the token itself.
+		return nil, fmt.Errorf("--token-file must name a file of tokens: %w", unopened.Err)
 	}
 	defer file.Close()
 	if err := tokens.Read(file); err != nil {
@@ -87,7 +96,7 @@ func (f *listenFlags) resolve() (*net.TCPAddr, error) {
 	case err != nil:
 		return nil, fmt.Errorf("--listen: %w: give HOST:PORT, such as %s", err, defaultListen)
 	case address.IP.IsLoopback():
-	case f.token == "" && f.tokenFile == "":
+	case !f.tokensGiven():
 		return nil, fmt.Errorf("other machines can reach %s, so it needs WEIR_TOKEN or --token-file (docs/access.md)", f.address)
 	case f.cert == "" && !f.plaintext:
 		return nil, fmt.Errorf("other machines can reach %s, so it needs --tls-cert and --tls-key, or --plaintext on a network that you trust (docs/access.md)", f.address)

@@ -24,7 +24,7 @@ type remoteFlags struct {
 
 func (f *remoteFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.address, "loader", "", "the loader's `HOST:PORT`; any but loopback is reached over TLS")
-	flags.StringVar(&f.token, "loader-token", "", "the loader's token; give it as WEIR_LOADER_TOKEN, since other users can read a command line")
+	flags.StringVar(&f.token, "loader-token", "", "the loader's token; give it as WEIR_LOADER_TOKEN, since other users can read a command line (default, on loopback: the one in ~/.config/weir/token)")
 	flags.StringVar(&f.ca, "loader-ca", "", "use TLS, and trust the authorities in this PEM `file` in place of the system's")
 	flags.StringVar(&f.cert, "loader-cert", "", "a client certificate for the loader, a PEM `file`")
 	flags.StringVar(&f.key, "loader-key", "", "its private key, a PEM `file`")
@@ -36,13 +36,17 @@ func (f *remoteFlags) dial() (*loaderConn, error) {
 	if err != nil || strings.Contains(f.address, "/") {
 		return nil, errors.New("give the loader's address as --loader HOST:PORT, such as " + defaultListen)
 	}
-	transport, err := f.transport(host == "" || host == "localhost" || net.ParseIP(host).IsLoopback())
+	loopback := host == "" || host == "localhost" || net.ParseIP(host).IsLoopback()
+	transport, err := f.transport(loopback)
 	if err != nil {
 		return nil, err
 	}
 	options := []grpc.DialOption{grpc.WithTransportCredentials(transport)}
-	if f.token != "" {
-		options = append(options, grpc.WithPerRPCCredentials(bearer(f.token)))
+	switch {
+	case f.token != "":
+		options = append(options, grpc.WithPerRPCCredentials(bearer(func() (string, error) { return f.token, nil })))
+	case loopback:
+		options = append(options, withUserToken()...)
 	}
 	conn, err := dialLoader("dns:///"+f.address, options...)
 	if err != nil {
@@ -73,11 +77,15 @@ func (f *remoteFlags) transport(loopback bool) (_ credentials.TransportCredentia
 	return credentials.NewTLS(&config), nil
 }
 
-// bearer sends a token with every call. Whether that needs TLS is transport's to say.
-type bearer string
+// bearer gives the token, if any, to send with a call. Whether that needs TLS is transport's to say.
+type bearer func() (string, error)
 
 func (b bearer) RequireTransportSecurity() bool { return false }
 
 func (b bearer) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
-	return map[string]string{"authorization": "Bearer " + string(b)}, nil
+	token, err := b()
+	if token == "" {
+		return nil, err
+	}
+	return map[string]string{"authorization": "Bearer " + token}, nil
 }

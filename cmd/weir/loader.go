@@ -49,7 +49,7 @@ func serve(ctx context.Context, a *app, local *databaseFlags, listen *listenFlag
 	if err != nil {
 		return fmt.Errorf("%w: choose another address with --listen", err)
 	}
-	a.log.Info("listening", "address", listener.Addr().String(), "tls", transport != nil, "tokens", len(tokens))
+	a.log.Info("listening", "address", listener.Addr().String(), "tls", transport != nil, "tokens", len(tokens), "token_file", listen.tokenFile)
 	config := local.loaderConfig(db, a.log)
 	config.Tokens, config.ConnectionAge = tokens, listen.connectionAge
 	return loader.New(config).Serve(ctx, listener, transport...)

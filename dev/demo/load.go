@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"os"
 	"os/exec"
@@ -10,6 +11,9 @@ import (
 
 	"github.com/weir-data/weir/dev/testdb"
 )
+
+// token is the demo's own, so that it leaves nothing in the user's home folder.
+var token = rand.Text()
 
 // load runs the two services as they are deployed, each in its own process.
 func load(ctx context.Context, dsn, dir string) error {
@@ -49,7 +53,7 @@ func weir(ctx context.Context, args ...string) *exec.Cmd {
 	fmt.Println("\n$ weir", strings.Join(args, " "))
 	cmd := exec.CommandContext(ctx, *binary, args...)
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "WEIR_") })
-	cmd.Env = append(cmd.Env, "WEIR_LOG_LEVEL=error")
+	cmd.Env = append(cmd.Env, "WEIR_LOG_LEVEL=error", "WEIR_TOKEN="+token, "WEIR_LOADER_TOKEN="+token)
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
 	return cmd

@@ -55,7 +55,7 @@ type shell struct {
 func newShell(t *testing.T, env ...string) *shell {
 	weir := harness.Command(t)
 	path := strings.Join([]string{filepath.Dir(weir.Path), filepath.Dir(testdb.Tool(t, "grpcurl")), os.Getenv("PATH")}, ":")
-	return &shell{t, weir.Dir, slices.Concat(weir.Env, env, []string{"PATH=" + path})}
+	return &shell{t, weir.Dir, slices.Concat(weir.Env, env, []string{"PATH=" + path, "HOME=" + t.TempDir(), "XDG_CONFIG_HOME="})}
 }
 
 func (s *shell) start(line string) *harness.Process {
@@ -74,7 +74,8 @@ func TestTheManualsCommandsRun(t *testing.T) {
 	} {
 		t.Run(page, func(t *testing.T) {
 			t.Parallel()
-			chain, addr := startOrders(t, 1000), harness.FreeAddr(t)
+			chain := startOrders(t, 1000)
+			ports := strings.NewReplacer("127.0.0.1:7474", harness.FreeAddr(t), "127.0.0.1:7475", harness.FreeAddr(t))
 			sh := newShell(t, "DSN="+testdb.Postgres(t), "ENDPOINT="+chain.Endpoint())
 			loaderCert, loaderKey := harness.Certificate(t)
 			clientCert, clientKey := harness.Certificate(t)
@@ -87,7 +88,7 @@ func TestTheManualsCommandsRun(t *testing.T) {
 
 			var printed strings.Builder
 			for _, line := range commandsOf(t, filepath.Join(harness.Root(), "docs", page)) {
-				line = strings.ReplaceAll(line, "127.0.0.1:7474", addr)
+				line = ports.Replace(line)
 				if variables, ok := strings.CutPrefix(line, "export "); ok {
 					sh.env = append(sh.env, strings.Fields(variables)...)
 				} else if command, ok := strings.CutSuffix(line, " &"); ok {

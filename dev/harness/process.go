@@ -55,7 +55,8 @@ var BuildBinary = sync.OnceValues(func() (string, error) {
 })
 
 // Command returns weir with args, to run in a directory of its own and so with
-// a fresh spool. It sees none of the developer's WEIR_ or SUBSTREAMS_ variables.
+// a fresh spool. It sees none of the developer's WEIR_ or SUBSTREAMS_ variables,
+// and keeps the user's token in the checkout, where every test's commands find it.
 func Command(t testing.TB, args ...string) *exec.Cmd {
 	t.Helper()
 	binary, err := BuildBinary()
@@ -65,6 +66,7 @@ func Command(t testing.TB, args ...string) *exec.Cmd {
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool {
 		return strings.HasPrefix(v, "WEIR_") || strings.HasPrefix(v, "SUBSTREAMS_") || strings.HasPrefix(v, "OTEL_")
 	})
+	cmd.Env = append(cmd.Env, "XDG_CONFIG_HOME="+filepath.Join(Root(), "bin", "test", "config"))
 	return cmd
 }
 

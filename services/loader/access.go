@@ -14,10 +14,12 @@ import (
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
 )
 
+const whichToken = "set WEIR_LOADER_TOKEN to the loader's WEIR_TOKEN, or to one from the token_file that it logged at its start"
+
 type grantKey struct{}
 
-// authenticate lets in the bearer of a token, or anyone if the loader has none.
-// Health is open, so that a probe needs no secret.
+// authenticate lets in the bearer of a token, or anyone if the loader has none, which
+// is for one that opens no port. Health is open, so that a probe needs no secret.
 func (s *Server) authenticate(ctx context.Context) (context.Context, error) {
 	method, _ := grpc.Method(ctx)
 	if len(s.tokens) == 0 || strings.HasPrefix(method, "/"+grpc_health_v1.Health_ServiceDesc.ServiceName+"/") {
@@ -25,11 +27,11 @@ func (s *Server) authenticate(ctx context.Context) (context.Context, error) {
 	}
 	token, err := auth.AuthFromMD(ctx, "bearer")
 	if err != nil {
-		return nil, status.Error(codes.Unauthenticated, "the loader needs a token: set WEIR_LOADER_TOKEN, or send `authorization: Bearer TOKEN`")
+		return nil, status.Error(codes.Unauthenticated, "the loader needs a token: "+whichToken+", or send it as `authorization: Bearer TOKEN`")
 	}
 	grant, ok := s.tokens[sha256.Sum256([]byte(token))]
 	if !ok {
-		return nil, status.Error(codes.Unauthenticated, "the loader does not know this token: check WEIR_LOADER_TOKEN")
+		return nil, status.Error(codes.Unauthenticated, "the loader does not know this token: "+whichToken)
 	}
 	if grant.LoadOnly && method == loaderv1.ConstraintsService_Drop_FullMethodName {
 		return nil, status.Error(codes.PermissionDenied, "this token is load-only: use one that may drop constraints")
