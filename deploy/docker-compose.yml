@@ -27,18 +27,18 @@ x-source: &source
   WEIR_CHAIN: /demo/chain.yaml
   WEIR_SCHEMA: demo
   WEIR_LOADER_TOKEN: &token ${LOADER_TOKEN:-for-this-machine-only}
-  SUBSTREAMS_API_TOKEN: ${SUBSTREAMS_API_TOKEN:-}
   SUBSTREAMS_API_KEY: ${SUBSTREAMS_API_KEY:-}
+  SUBSTREAMS_API_TOKEN: ${SUBSTREAMS_API_TOKEN:-}
 
 services:
   postgres:
     image: postgres:17
+    extends: {file: compose-access.yml, service: "postgres${DATABASE_PASSWORD:+-with-password}"}
     restart: unless-stopped
     environment:
       POSTGRES_USER: weir
       POSTGRES_PASSWORD: &password ${DATABASE_PASSWORD:-weir}
     shm_size: 1gb
-    ports: ["127.0.0.1:5432:5432"]
     volumes: ["postgres:/var/lib/postgresql/data"]
     healthcheck:
       test: [CMD, pg_isready, --host, 127.0.0.1, --username, weir]
@@ -65,11 +65,11 @@ services:
   clickhouse:
     profiles: [clickhouse]
     image: clickhouse/clickhouse-server:26.7
+    extends: {file: compose-access.yml, service: "clickhouse${DATABASE_PASSWORD:+-with-password}"}
     restart: unless-stopped
     environment:
       CLICKHOUSE_USER: weir
       CLICKHOUSE_PASSWORD: *password
-    ports: ["127.0.0.1:9000:9000", "127.0.0.1:8123:8123"]
     volumes: ["clickhouse:/var/lib/clickhouse"]
     healthcheck:
       test: [CMD, wget, --quiet, --spider, "http://127.0.0.1:8123/ping"]
@@ -108,9 +108,8 @@ services:
   grafana:
     profiles: [monitoring]
     image: grafana/grafana:12.1.0
+    extends: {file: compose-access.yml, service: "grafana${GRAFANA_PASSWORD:+-with-password}"}
     restart: unless-stopped
-    environment:
-      GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_PASSWORD:-admin}
     ports: ["127.0.0.1:3000:3000"]
     volumes:
       - ./monitoring/grafana/datasource.yml:/etc/grafana/provisioning/datasources/weir.yml:ro

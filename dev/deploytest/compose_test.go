@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -67,18 +68,46 @@ func TestComposeLoadsTheDemoWithNoAccount(t *testing.T) {
 
 func TestComposeFollowsAChainOnceItHasAnEndpoint(t *testing.T) {
 	t.Parallel()
-	byDefault := composed(t, "ENDPOINT=example:443", "SUBSTREAMS_API_TOKEN=secret")["extractor"]
+	byDefault := composed(t, "ENDPOINT=example:443", "SUBSTREAMS_API_KEY=secret")["extractor"]
 	require.Contains(t, strings.Join(byDefault.Command, " "), "--endpoint example:443 --chain mainnet --schema mainnet --start-block -100")
-	require.Equal(t, "secret", byDefault.Environment["SUBSTREAMS_API_TOKEN"])
+	require.Equal(t, "secret", byDefault.Environment["SUBSTREAMS_API_KEY"])
 
 	chain, dsn := startProvider(t), testdb.Postgres(t)
 	extractor := up(t, composed(t, "ENDPOINT="+chain.Endpoint, "CHAIN=/demo/chain.yaml", "SCHEMA=live"), "", dsn)
 	awaitValue(t, extractor, dsn, "SELECT max(number) FROM live._blocks_", fmt.Sprint(chain.blocks-1))
 }
 
+func TestComposePublishesNoPortBehindAPublicPassword(t *testing.T) {
+	t.Parallel()
+	published := func(services map[string]service) (names []string) {
+		for name, s := range services {
+			if len(s.Ports) > 0 {
+				names = append(names, name)
+			}
+		}
+		return names
+	}
+	for _, services := range []map[string]service{composed(t), composed(t, "DATABASE_PASSWORD=", "GRAFANA_PASSWORD=")} {
+		require.ElementsMatch(t, []string{"prometheus", "grafana"}, published(services))
+		require.Subset(t, services["grafana"].Environment, map[string]string{"GF_AUTH_BASIC_ENABLED": "false", "GF_AUTH_DISABLE_LOGIN_FORM": "true"})
+	}
+
+	own := composed(t, "DATABASE_PASSWORD=one", "GRAFANA_PASSWORD=two")
+	require.ElementsMatch(t, []string{"postgres", "clickhouse", "prometheus", "grafana"}, published(own))
+	require.Equal(t, "one", own["postgres"].Environment["POSTGRES_PASSWORD"])
+	require.Equal(t, "one", own["clickhouse"].Environment["CLICKHOUSE_PASSWORD"])
+	require.Equal(t, map[string]string{"GF_SECURITY_ADMIN_PASSWORD": "two"}, own["grafana"].Environment)
+}
+
+func TestTheExampleAsksForTheKeyAndNotATokenThatExpires(t *testing.T) {
+	example, err := os.ReadFile(deployed(".env.example"))
+	require.NoError(t, err)
+	require.Equal(t, []string{"ENDPOINT=", "SUBSTREAMS_API_KEY="}, regexp.MustCompile(`(?m)^\w+=`).FindAllString(string(example), -1))
+}
+
 func TestComposeExposesNothingAndMountsWhatExists(t *testing.T) {
 	t.Parallel()
-	services := composed(t)
+	services := composed(t, "DATABASE_PASSWORD=one", "GRAFANA_PASSWORD=two")
 	require.Len(t, services, 8)
 	for name, s := range services {
 		for _, port := range s.Ports {

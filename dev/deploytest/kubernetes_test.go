@@ -28,7 +28,7 @@ type manifest struct {
 }
 
 type workloadSpec struct {
-	Completions, Parallelism int
+	Replicas, Completions, Parallelism int
 	JobTemplate              *struct{ Spec workloadSpec } `yaml:"jobTemplate"`
 	Template                 struct {
 		Spec struct {
@@ -79,7 +79,7 @@ func newNamespace(t *testing.T, dsn, endpoint string) *namespace {
 		"weir-dataset":  n.objects["ConfigMap/weir-dataset"].Data,
 		"weir-database": {"dsn": dsn},
 		"weir-loader":   {"token": "0123456789abcdef"},
-		"weir-provider": {"WEIR_ENDPOINT": endpoint, "SUBSTREAMS_API_TOKEN": "a-token"},
+		"weir-provider": {"WEIR_ENDPOINT": endpoint, "SUBSTREAMS_API_KEY": "a-key"},
 	}
 	cert, _ := harness.Certificate(t)
 	n.tls = filepath.Dir(cert)
@@ -131,6 +131,22 @@ func (n *namespace) startPod(object string, index int) *harness.Process {
 		n.start(c, index).Succeeds()
 	}
 	return n.start(spec.Template.Spec.Containers[0], index)
+}
+
+func TestThePodsFitAPlanOfTwoStreams(t *testing.T) {
+	t.Parallel()
+	n := newNamespace(t, "", "")
+	require.NotContains(t, n.values["weir-dataset"], "WEIR_LANES")
+	streams := 0
+	for name, object := range n.objects {
+		for _, c := range object.Spec.Template.Spec.Containers {
+			if c.Args[0] == "extractor" {
+				require.NotContains(t, strings.Join(c.Args, " "), "--lanes", name)
+				streams += max(object.Spec.Replicas, object.Spec.Parallelism, 1)
+			}
+		}
+	}
+	require.Equal(t, 2, streams)
 }
 
 func TestThePodsCommandsLoadAndVerifyADataset(t *testing.T) {

@@ -6,8 +6,9 @@ spec:
   completionMode: Indexed
   # The N of --shard below. It must not change while a backfill is unfinished.
   completions: 16
-  # Raise or lower this at any time.
-  parallelism: 4
+  # Each pod takes one stream of your plan, and so does the live extractor. This fits a plan of two.
+  # Raise or lower it at any time.
+  parallelism: 1
   backoffLimit: 100
   template:
     metadata:
