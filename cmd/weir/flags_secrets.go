@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -69,14 +70,11 @@ func flagError(cmd *cobra.Command, err error) error {
 func invalidValue(source string, flag *pflag.Flag, cause error) error {
 	// The standard library's parsers quote their input, and Weir's own do not.
 	if strings.Contains(cause.Error(), `"`) {
-		return fmt.Errorf("%s is not a valid %s (%s)", source, flag.Value.Type(), usageOf(flag))
+		kind, usage := pflag.UnquoteUsage(flag)
+		kind = cmp.Or(flag.Value.Type(), kind)
+		return fmt.Errorf("%s is not a valid %s (%s)", source, kind, usage)
 	}
 	return fmt.Errorf("%s: %w", source, cause)
-}
-
-func usageOf(flag *pflag.Flag) string {
-	_, usage := pflag.UnquoteUsage(flag)
-	return usage
 }
 
 func unknownFlag(err *pflag.NotExistError) error {
@@ -113,7 +111,8 @@ func refuseMisplacedSecrets(cmd *cobra.Command, args []string) (err error) {
 			if !flag.Changed {
 				source = variableOf(flag)
 			}
-			err = fmt.Errorf("%s looks like a DSN, a URL, a key or another flag, which it does not take (%s)", source, usageOf(flag))
+			_, usage := pflag.UnquoteUsage(flag)
+			err = fmt.Errorf("%s looks like a DSN, a URL, a key or another flag, which it does not take (%s)", source, usage)
 		}
 	})
 	return err

@@ -29,8 +29,8 @@ type manifest struct {
 
 type workloadSpec struct {
 	Replicas, Completions, Parallelism int
-	JobTemplate              *struct{ Spec workloadSpec } `yaml:"jobTemplate"`
-	Template                 struct {
+	JobTemplate                        *struct{ Spec workloadSpec } `yaml:"jobTemplate"`
+	Template                           struct {
 		Spec struct {
 			InitContainers []container `yaml:"initContainers"`
 			Containers     []container

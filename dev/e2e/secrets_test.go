@@ -38,7 +38,7 @@ func TestASlipOfTheHandPrintsNoSecret(t *testing.T) {
 		"a DSN as the schema":       {args: []string{"status", "--dsn", dsn, "--schema", stray}, want: "--schema looks like a DSN"},
 		"a DSN as the chain":        {args: []string{"setup", "pool-state", "--dsn", dsn}, env: "WEIR_CHAIN=" + stray, want: "WEIR_CHAIN looks like a DSN"},
 		"a token as a number":       {args: sink(), env: "WEIR_LANES=" + secret, want: "WEIR_LANES"},
-		"a token as the level":      {args: sink(), env: "WEIR_LOG_LEVEL=" + secret, want: "WEIR_LOG_LEVEL"},
+		"a token as the level":      {args: sink(), env: "WEIR_LOG_LEVEL=" + secret, want: "WEIR_LOG_LEVEL is not a valid level"},
 		"a token as its file":       {args: []string{"loader"}, env: "WEIR_TOKEN_FILE=" + slashed, want: "--token-file must name a file"},
 		"a token as the command":    {args: []string{secret}, want: "has no command"},
 		"a token as the module":     {args: sink(secret), want: "has no module"},
