@@ -45,15 +45,14 @@ func (c *change) check(base bool) error {
 func (c *change) checkStorage() error {
 	priceWrite := c.writes[0]
 	if priceWrite == nil && c.movedItsPrice() {
-		return fmt.Errorf("%w; if it is Uniswap's, this block lacks storage writes: take it from another source",
-			foreignPool(c.Pool, "has events that move its price, and no write to its "+stateSlots[c.Protocol][0].name))
+		return c.mismatch("has events that move its price, and no write to its " + stateSlots[c.Protocol][0].name)
 	}
 	// Above a v3 pool's fields there is only the lock, which is open between calls.
 	if priceWrite != nil && c.Protocol == V3 && [2]byte(priceWrite.after[:]) != [2]byte{0, 1} {
 		return foreignPool(c.Pool, "left its slot0 locked, or lays it out in another way")
 	}
 	if c.Protocol == V2 && c.writes[1] != nil && c.supplyDelta == nil {
-		return foreignPool(c.Pool, "wrote its total_supply, and neither minted nor burned")
+		return c.mismatch("wrote its total_supply, and neither minted nor burned")
 	}
 	for i, w := range c.writes {
 		if w == nil {
@@ -62,11 +61,16 @@ func (c *change) checkStorage() error {
 		for _, f := range stateSlots[c.Protocol][i].fields {
 			before, after := f.of(&w.before), f.of(&w.after)
 			if want := c.implied(f.variable, before); want != nil && want.Cmp(after) != 0 {
-				return foreignPool(c.Pool, fmt.Sprintf("stored a %s of %s where its events give %s", f.variable, after, want))
+				return c.mismatch(fmt.Sprintf("stored a %s of %s where its events give %s", f.variable, after, want))
 			}
 		}
 	}
 	return nil
+}
+
+// mismatch is the error for writes and events that disagree, as they also do when a source has lost some.
+func (c *change) mismatch(what string) error {
+	return fmt.Errorf("%w; if the pool is Uniswap's, the source has lost a log or a write, so load this block from another", foreignPool(c.Pool, what))
 }
 
 // movedItsPrice reports whether the events prove it. A swap that pays nothing out may leave the price alone.
