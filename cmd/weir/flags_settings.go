@@ -79,8 +79,7 @@ func (f *moduleFlags) recallChain(m ledger.Module) (*poolstate.Chain, error) {
 	}
 	module, err := poolstate.ParseModule(m.Name)
 	if err == nil && chain.ModuleHash(module) != m.Hash {
-		err = fmt.Errorf("the dataset is of chain %q, and was filled with other contracts or rules than those of --chain %s: "+
-			"name its own chain, and run the release of Weir that filled it", m.Chain, f.chain)
+		err = fmt.Errorf("the dataset is of chain %q, and was filled with other contracts than those of --chain %s: name its own chain", m.Chain, f.chain)
 	}
 	return chain, err
 }

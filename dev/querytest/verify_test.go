@@ -194,20 +194,21 @@ func TestDamageIsNamedAndRepaired(t *testing.T) {
 func TestAnEventThatTheSourceDropped(t *testing.T) {
 	t.Parallel()
 	b, swap := swapFrom(t, 40)
-	faulty := startProvider(t, providerOptions{edit: func(cut *poolstatev1.Block) {
+	// On an extended block, the pool's storage would give the loss away at once.
+	faulty := startProvider(t, providerOptions{baseBelow: chainLength, edit: func(cut *poolstatev1.Block) {
 		for _, tx := range cut.GetTransactionTraces() {
 			if receipt := tx.GetReceipt(); cut.GetNumber() == b.Number && receipt != nil {
 				receipt.Logs = slices.DeleteFunc(receipt.Logs, func(l *poolstatev1.Log) bool { return uint64(l.GetBlockIndex()) == uint64(swap.BlockIndex) })
 			}
 		}
 	}})
-	// Base blocks have other ordinals, which must not matter.
-	sound, base := startProvider(t, providerOptions{}), startProvider(t, providerOptions{baseBelow: chainLength})
+	// Extended blocks have other ordinals, which must not matter.
+	sound, extended := startProvider(t, providerOptions{baseBelow: chainLength}), startProvider(t, providerOptions{})
 	harness.EachDatabase(t, func(t *testing.T, dsn string) {
 		faulty.load(t, dsn, "db_out", span.Span{Stop: 60})
 		harness.Run(t, "verify", "--dsn", dsn)
 
-		printed := findings(t, "verify", "--dsn", dsn, "-e", base.Endpoint())
+		printed := findings(t, "verify", "--dsn", dsn, "-e", extended.Endpoint())
 		require.Contains(t, printed, fmt.Sprintf("block %d: uniswap_v3_swap at log index %d is in the source and not in the dataset: transaction %s, pool %s\n",
 			b.Number, swap.BlockIndex, swap.Tx.Hash, swap.Pool.ID))
 		require.Contains(t, printed, "compared 60 blocks with the source: 1 finding.")

@@ -9,7 +9,7 @@ import (
 
 // eventTypes is every event of Uniswap's core contracts. The manifest, the event
 // keys and the tables of events_out all come from this list, in this order, so a
-// new type goes at the end, with a new RulesVersion.
+// new type goes at the end, with a new version of Weir's rules.
 //
 // A * marks an indexed argument. An argument named pool says which pool the
 // event is about, where the emitter does not.

@@ -56,7 +56,7 @@ func (c *Chain) protocolOf(address Address) (Protocol, bool) {
 }
 
 // ModuleHash identifies m on c's contracts. Datasets store it, so it must never
-// change, whatever [RulesVersion] is. It is the same for block files and for a
+// change, whatever the version of the rules is. It is the same for block files and for a
 // provider, so either can continue a dataset that the other began.
 func (c *Chain) ModuleHash(m Module) string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "pool-state 1 %s %d %s %s %s",

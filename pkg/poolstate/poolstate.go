@@ -13,10 +13,6 @@ import (
 	"time"
 )
 
-// RulesVersion goes up with any change that gives other rows for the same block
-// of a built-in chain.
-const RulesVersion = 2
-
 // Header identifies a block.
 type Header struct {
 	Number     uint64
