@@ -31,13 +31,13 @@ const (
 
 var (
 	urlScheme   = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.-]*)://`)
-	releaseName = regexp.MustCompile(`^((?:\w[\w-]*/)?\w[\w-]*)@(latest|v?\d[\w.+-]*)$`)
+	releaseName = regexp.MustCompile(`^((?:\w[\w-]*/)?\w[\w-]*)(?:@(latest|v?\d[\w.+-]*))?$`)
 
 	errTooLarge = fmt.Errorf("larger than the limit of %s", humanize.IBytes(MaxSize))
 )
 
 // Load reads the package at a path, at an http(s) URL, or in the registry as
-// name@version. A file that exists wins over a registry name.
+// [org/]name[@version], by default the latest. A file that exists wins over a registry name.
 func Load(ctx context.Context, ref string) (*Package, error) {
 	data, err := read(ctx, ref)
 	if err != nil {
@@ -83,16 +83,16 @@ func read(ctx context.Context, ref string) ([]byte, error) {
 	}
 	release := releaseName.FindStringSubmatch(ref)
 	if release == nil || path.Ext(ref) == ".spkg" {
-		return nil, errors.New("no such file: give the path or http(s) URL of an .spkg file, or name@version")
+		return nil, errors.New("no such file: give the path or http(s) URL of an .spkg file, or a name in the registry")
 	}
-	name, version := release[1], release[2]
+	name, version := release[1], cmp.Or(release[2], "latest")
 	if version != "latest" {
 		version = "v" + strings.TrimPrefix(version, "v")
 	}
 	registry := strings.TrimRight(cmp.Or(os.Getenv(RegistryVariable), defaultRegistry), "/")
 	data, err = download(ctx, registry+"/v1/packages/"+name+"/"+version)
 	if err != nil {
-		return nil, fmt.Errorf("registry %s: %w", Redact(registry), err)
+		return nil, fmt.Errorf("no such file, and registry %s: %w", Redact(registry), err)
 	}
 	return data, nil
 }

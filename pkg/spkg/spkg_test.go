@@ -72,7 +72,7 @@ func TestLoad(t *testing.T) {
 	data := encoded(t)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
-		case "/t.spkg", "/v1/packages/tokens/v1.0.0", "/v1/packages/acme/tokens/latest":
+		case "/t.spkg", "/v1/packages/tokens/v1.0.0", "/v1/packages/tokens/latest", "/v1/packages/acme/tokens/latest":
 			_, _ = w.Write(data)
 		case "/huge.spkg":
 			w.Header().Set("Content-Length", strconv.Itoa(spkg.MaxSize+1))
@@ -90,7 +90,7 @@ func TestLoad(t *testing.T) {
 	file := filepath.Join(dir, "tokens@v1.spkg")
 	require.NoError(t, os.WriteFile(file, data, 0o600))
 
-	for _, ref := range []string{file, server.URL + "/t.spkg?key=1", "tokens@v1.0.0", "tokens@1.0.0", "acme/tokens@latest"} {
+	for _, ref := range []string{file, server.URL + "/t.spkg?key=1", "tokens@v1.0.0", "tokens@1.0.0", "acme/tokens@latest", "tokens", "acme/tokens"} {
 		p, err := spkg.Load(context.Background(), ref)
 		require.NoError(t, err, ref)
 		assert.Equal(t, "tokens", p.Name())
@@ -99,7 +99,9 @@ func TestLoad(t *testing.T) {
 	host := strings.TrimPrefix(server.URL, "http://")
 	for ref, want := range map[string]string{
 		dir:                       "substreams pack",
-		"tokens":                  "no such file",
+		"other":                   "no such file, and registry http://" + host + "/...: download: HTTP 404",
+		"./tokens":                "no such file: give",
+		"tokens.spkg":             "no such file: give",
 		"tokens@v1.spkg":          "no such file",
 		"tokens@v2.0.0":           "HTTP 404",
 		server.URL + "/huge.spkg": "limit of 320 MiB",
