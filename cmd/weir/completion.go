@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir-data/weir/pkg/poolstate"
+	"github.com/weir-data/weir/services/extractor/stream"
 )
 
 // flagValues is what a shell offers for a flag. For any other it offers files.
@@ -13,7 +14,7 @@ var flagValues = map[string]cobra.CompletionFunc{
 	"apply-constraints": oneOf("auto", "manual", "always"),
 	"bytes-encoding":    oneOf("raw", "hex", "0xhex", "base64", "base58"),
 	"chain":             cobra.FixedCompletions(poolstate.ChainNames(), cobra.ShellCompDirectiveDefault),
-	"compression":       oneOf("gzip", "none"),
+	"compression":       oneOf(stream.Compressions()...),
 	"log-level":         oneOf("debug", "info", "warn", "error"),
 	"spool-compression": oneOf("none", "zstd"),
 	"write-mode":        oneOf("auto", "copy", "batch-insert", "row-insert"),

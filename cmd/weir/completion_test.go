@@ -17,6 +17,7 @@ func TestShellCompletion(t *testing.T) {
 		"inspect pool-state --chain ":      "arbitrum\nbase\nbnb\nmainnet\noptimism\npolygon\nunichain\n:0",
 		"loader --write-mode ":             "auto\ncopy\nbatch-insert\nrow-insert\n:4",
 		"constraints apply --log-level ":   "debug\ninfo\nwarn\nerror\n:4",
+		"extractor x --compression ":       "auto\ns2\nzstd\ngzip\nnone\n:4",
 		"extractor x --spool-compression ": "none\nzstd\n:4",
 	} {
 		var out strings.Builder

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"strconv"
 
 	"github.com/spf13/pflag"
 
@@ -19,6 +20,7 @@ const (
 type streamFlags struct {
 	stream.Config
 	keyVariable, tokenVariable string
+	chain                      string
 }
 
 func (f *streamFlags) register(flags *pflag.FlagSet) {
@@ -28,10 +30,12 @@ func (f *streamFlags) register(flags *pflag.FlagSet) {
 	flags.StringArrayVarP(&f.Headers, "header", "H", nil, "extra `\"Name: value\"` header for the endpoint; repeatable")
 	flags.StringVar(&f.keyVariable, "api-key-envvar", apiKeyVariable, "`variable` that holds the API key, which wins over a token")
 	flags.StringVar(&f.tokenVariable, "api-token-envvar", apiTokenVariable, "`variable` that holds the API token")
-	flags.StringVar(&f.Compression, "compression", "gzip", "how the endpoint compresses the stream: gzip or none")
+	flags.StringVar(&f.Compression, "compression", stream.AutoCompression, "how the endpoint compresses the stream: s2, zstd, gzip or none; auto is the fastest that it has")
+	flags.StringVar(&f.chain, "endpoint-chain", "", "the endpoint's `name` for the chain, where --network is another name for it")
+	flags.Uint64Var(&f.FirstBlock, "first-block", 1, "the `block` at which the chain itself begins, so that an endpoint lacks nothing below it")
 	flags.BoolVar(&f.DevelopmentMode, "development-mode", false, "have the provider run blocks one by one, without its output cache")
 	flags.IntVar(&f.MaxRetries, "max-retries", stream.DefaultMaxRetries, "reconnections in a row, with no progress, before giving up; -1 never gives up")
-	flags.DurationVar(&f.StallTimeout, "stall-timeout", stream.DefaultStallTimeout, "reconnect when the endpoint has been silent this long")
+	flags.DurationVar(&f.StallTimeout, "stall-timeout", stream.DefaultStallTimeout, "reconnect when the endpoint has shown no block and no work for this long")
 	flags.Uint64Var(&f.LimitProcessedBlocks, "limit-processed-blocks", 0, "refuse a range for which the provider must process more `blocks` than this; 0 is no limit")
 }
 
@@ -48,4 +52,14 @@ func (f *streamFlags) config() (stream.Config, error) {
 		return config, fmt.Errorf(unset, "api-token-envvar")
 	}
 	return config, nil
+}
+
+// noteChain adds to a dataset's settings what the user has said of the chain, so that a repair need not be told again.
+func (f *streamFlags) noteChain(settings map[string]string) {
+	if f.chain != "" {
+		settings["endpoint-chain"] = f.chain
+	}
+	if f.FirstBlock > 1 {
+		settings["first-block"] = strconv.FormatUint(f.FirstBlock, 10)
+	}
 }

@@ -6,12 +6,12 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	pbrpc "github.com/streamingfast/substreams/pb/sf/substreams/rpc/v2"
 	pbsubstreams "github.com/streamingfast/substreams/pb/sf/substreams/v1"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -30,6 +30,11 @@ type Call struct {
 
 func (s service) Blocks(req *pbrpc.Request, stream pbrpc.Stream_BlocksServer) error {
 	ctx := stream.Context()
+	release, err := s.admit()
+	if err != nil {
+		return err
+	}
+	defer release()
 	modules := req.GetModules().GetModules()
 	i := slices.IndexFunc(modules, func(m *pbsubstreams.Module) bool { return m.GetName() == req.GetOutputModule() })
 	if i < 0 {
@@ -44,18 +49,20 @@ func (s service) Blocks(req *pbrpc.Request, stream pbrpc.Stream_BlocksServer) er
 		request: &Request{Request: req, Metadata: md, Probe: len(inputs) == 1 && inputs[0].GetSource().GetType() == "sf.substreams.v1.Clock"},
 		typeURL: "type.googleapis.com/" + strings.TrimPrefix(module.GetOutput().GetType(), "proto:"),
 	}
+	c.request.Compression = s.compression(ctx)
 	refusal := cmp.Or(s.authenticate(ctx), c.resolve(module.GetInitialBlock()))
 	s.record(func() { s.requests = append(s.requests, c.request) })
 	if refusal != nil {
 		return refusal
 	}
-	if s.options.NoCompression {
-		if err := grpc.SetSendCompressor(ctx, encoding.Identity); err != nil {
-			return err
-		}
+	if err := grpc.SetSendCompressor(ctx, c.request.Compression); err != nil {
+		return err
 	}
 
 	session := &pbrpc.SessionInit{TraceId: "scripted", ResolvedStartBlock: c.request.From, LinearHandoffBlock: c.handoff}
+	if s.options.Session != nil && !c.request.Probe {
+		s.options.Session(session)
+	}
 	if err := c.Send(&pbrpc.Response{Message: &pbrpc.Response_Session{Session: session}}); err != nil {
 		return err
 	}
@@ -72,6 +79,7 @@ func (c *Call) resolve(initialBlock uint64) error {
 	switch start := req.GetStartBlockNum(); {
 	case req.GetStartCursor() != "":
 		last, ok := parseCursor(req.GetStartCursor())
+		c.server.record(func() { ok = ok && !c.server.refusesCursors })
 		if !ok {
 			return status.Errorf(codes.InvalidArgument, "invalid cursor %q", req.GetStartCursor())
 		}
@@ -109,11 +117,12 @@ func (c *Call) Serve() error {
 		case c.last != nil && now.junction(*c.last) != *c.last:
 			err = c.SendUndo(now.junction(*c.last))
 		case c.next > now.head || c.next > now.final && c.request.GetFinalBlocksOnly():
-			select {
-			case <-moved:
-			case <-c.Context().Done():
-				err = c.Context().Err()
+			if c.server.options.EndsAtHead {
+				return nil
 			}
+			err = c.wait(moved)
+		case c.server.options.Skips != nil && c.server.options.Skips(c.next):
+			c.next++
 		default:
 			err = c.step(now)
 		}
@@ -122,6 +131,17 @@ func (c *Call) Serve() error {
 		}
 	}
 	return nil
+}
+
+func (c *Call) wait(moved <-chan struct{}) error {
+	select {
+	case <-moved:
+		return nil
+	case <-time.Tick(c.server.options.Heartbeat): // With no interval it never fires.
+		return c.SendProgress(new(pbrpc.ModulesProgress))
+	case <-c.Context().Done():
+		return c.Context().Err()
+	}
 }
 
 func (c *Call) step(now chain) error {

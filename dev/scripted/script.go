@@ -13,6 +13,8 @@ import (
 type Request struct {
 	*pbrpc.Request
 	Metadata metadata.MD
+	// Compression is that of the answers.
+	Compression string
 	// Probe marks a module that reads only the clock. It gets empty output, and meets no fault or script.
 	Probe bool
 	// From is the first block that it asked for, once its cursor or relative start was resolved.
@@ -65,6 +67,9 @@ func (s *Server) StallAt(number uint64) (release func()) {
 	})
 	return sync.OnceFunc(func() { close(released) })
 }
+
+// RefuseCursors makes every cursor invalid from now on, as another provider's may be.
+func (s *Server) RefuseCursors() { s.record(func() { s.refusesCursors = true }) }
 
 // Script hands the next call to script, once its session has been sent. Scripts
 // take turns. One that ends with [Call.Serve] only adds messages at the start.

@@ -8,7 +8,7 @@
 //	// run: weir sink pkg -e server.Endpoint() ...
 //	server.Reorg(3, 4)
 //
-// It follows a v1.10.8 server in what a client can see: cursors, the handoff,
+// It follows a real server in what a client can see: cursors, the handoff,
 // sparse cached output, undo on a forked-out cursor, and what it refuses.
 package scripted
 
@@ -21,11 +21,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mostynb/go-grpc-compression/experimental/s2"
+	"github.com/mostynb/go-grpc-compression/zstd"
 	pbfirehose "github.com/streamingfast/pbgo/sf/firehose/v2"
 	pbrpc "github.com/streamingfast/substreams/pb/sf/substreams/rpc/v2"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	_ "google.golang.org/grpc/encoding/gzip" // as a provider has
+	"google.golang.org/grpc/encoding"
+	"google.golang.org/grpc/encoding/gzip"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 )
@@ -47,14 +50,27 @@ type Options struct {
 	Clock func(number uint64, fork int) (hash string, at time.Time)
 	// Handoff, if set, caps where cached output ends. By default it ends at finality.
 	Handoff uint64
+	// Skips, if set, says which numbers the chain has no block for.
+	Skips func(number uint64) bool
+	// EndsAtHead ends a stream cleanly where it would wait for the chain, as a server with no live source does.
+	EndsAtHead bool
+	// Heartbeat, if set, is how often a stream that waits for the chain gets an empty progress message.
+	Heartbeat time.Duration
+	// Session, if set, may change the session of each call but the probes.
+	Session func(*pbrpc.SessionInit)
+	// MaxStreams, if set, is how many streams the plan allows at once, probes too.
+	MaxStreams int
 
 	// ChainName is what the info call answers. Empty leaves that call out.
-	ChainName string
+	ChainName    string
+	ChainAliases []string
 	// Token and APIKey, if either is set, are the credentials that it accepts.
 	Token, APIKey string
 	// TLS serves [Server.Certificate].
 	TLS bool
-	// NoCompression sends plain messages even to a client that asks for gzip.
+	// Compressions is those that it has. The default is s2, zstd and gzip.
+	Compressions []string
+	// NoCompression sends plain messages whatever the client accepts.
 	NoCompression bool
 }
 
@@ -69,8 +85,11 @@ type Server struct {
 	chain    chain
 	moved    chan struct{} // closed and replaced whenever the chain moves
 	requests []*Request
-	faults   map[uint64][]func(context.Context) error
-	scripts  []func(*Call) error
+	// streams counts the open ones, and turnedAway those that MaxStreams has refused.
+	streams, turnedAway int
+	refusesCursors      bool
+	faults              map[uint64][]func(context.Context) error
+	scripts             []func(*Call) error
 }
 
 // Start runs a server until the test ends.
@@ -91,6 +110,9 @@ func New(o Options) (s *Server, err error) {
 	}
 	if o.Clock == nil {
 		o.Clock = Clock
+	}
+	if o.Compressions == nil {
+		o.Compressions = []string{s2.Name, zstd.Name, gzip.Name}
 	}
 	s = &Server{options: o, address: "127.0.0.1:0", moved: make(chan struct{}), faults: map[uint64][]func(context.Context) error{}}
 	s.chain = chain{lag: o.FinalityLag, final: o.First}.withHead(o.Head)
@@ -164,9 +186,40 @@ func (s service) Info(ctx context.Context, _ *pbfirehose.InfoRequest) (*pbfireho
 	first, _ := s.options.Clock(s.options.First, 0)
 	return &pbfirehose.InfoResponse{
 		ChainName:               s.options.ChainName,
+		ChainNameAliases:        s.options.ChainAliases,
 		FirstStreamableBlockNum: s.options.First,
 		FirstStreamableBlockId:  first,
 	}, s.authenticate(ctx)
+}
+
+// admit takes one of the plan's streams, which release gives back.
+func (s *Server) admit() (release func(), err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.options.MaxStreams > 0 && s.streams == s.options.MaxStreams {
+		s.turnedAway++
+		return nil, status.Error(codes.ResourceExhausted, "Concurrent stream limit exceeded")
+	}
+	s.streams++
+	return func() { s.record(func() { s.streams-- }) }, nil
+}
+
+// TurnedAway counts the calls that MaxStreams has refused. They are in no other record.
+func (s *Server) TurnedAway() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.turnedAway
+}
+
+// compression is the first that the server has of those that the client accepts.
+func (s *Server) compression(ctx context.Context) string {
+	accepted, _ := grpc.ClientSupportedCompressors(ctx) // It fails only outside a call.
+	for _, name := range accepted {
+		if slices.Contains(s.options.Compressions, name) && !s.options.NoCompression {
+			return name
+		}
+	}
+	return encoding.Identity
 }
 
 // authenticate echoes what it refuses, as a careless server would.

@@ -3,10 +3,8 @@ package streamtest
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -40,17 +38,25 @@ func TestSparseBackfill(t *testing.T) {
 
 func TestCompressionAndLargeMessages(t *testing.T) {
 	large := bytes.Repeat([]byte("a row "), 2<<20)
-	for _, compression := range []string{"", "none"} {
-		t.Run(compression, func(t *testing.T) {
-			r := newRig(t, scripted.Options{Head: 9, Payload: func(n uint64, _ int) []byte { return large[n:] }},
-				func(c *stream.Config) { c.Compression = compression })
+	for name, c := range map[string]struct {
+		typed, want string
+		server      []string
+	}{
+		"the fastest":     {"", "s2", nil},
+		"the next":        {"auto", "zstd", []string{"gzip", "zstd"}},
+		"an old server":   {"", "gzip", []string{"gzip"}},
+		"one by its name": {"GZIP", "gzip", nil},
+		"none":            {"none", "identity", nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, scripted.Options{Head: 9, Compressions: c.server, Payload: func(n uint64, _ int) []byte { return large[n:] }},
+				func(config *stream.Config) { config.Compression = c.typed })
 			require.NoError(t, r.backfill(0, 3))
 			require.Len(t, r.received(), 3)
 			for n, b := range r.received() {
 				assert.True(t, bytes.Equal(large[n:], b.Payload))
 			}
-			accepted := fmt.Sprint(r.Requests()[0].Metadata.Get("grpc-accept-encoding"))
-			assert.Equal(t, compression == "", strings.Contains(accepted, "gzip"), accepted)
+			assert.Equal(t, c.want, r.Requests()[0].Compression)
 		})
 	}
 }

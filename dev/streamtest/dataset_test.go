@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/bufbuild/protocompile"
+	pbsubstreams "github.com/streamingfast/substreams/pb/sf/substreams/v1"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/encoding/protowire"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/weir-data/weir/dev/scripted"
 	"github.com/weir-data/weir/dev/testdb"
 	"github.com/weir-data/weir/pkg/segment"
+	"github.com/weir-data/weir/pkg/spkg"
 )
 
 func TestMain(m *testing.M) { testdb.Main(m) }
@@ -43,8 +45,38 @@ func newDataset(t *testing.T, o scripted.Options) *dataset {
 	source := protocompile.SourceAccessorFromMap(map[string]string{"notes.proto": notesProto})
 	files, err := (&protocompile.Compiler{Resolver: &protocompile.SourceResolver{Accessor: source}}).Compile(t.Context(), "notes.proto")
 	require.NoError(t, err)
-	o.Payload = notes
+	if o.Payload == nil {
+		o.Payload = notes
+	}
 	return &dataset{Server: scripted.Start(t, o), t: t, dsn: testdb.Postgres(t), pkg: scripted.WritePackage(t, files[0].Messages().Get(0), o.First)}
+}
+
+// editPackage changes the package's file.
+func (d *dataset) editPackage(edit func(*pbsubstreams.Package)) {
+	d.t.Helper()
+	p, err := spkg.Load(d.t.Context(), d.pkg)
+	require.NoError(d.t, err)
+	edit(p.Proto())
+	require.NoError(d.t, scripted.SavePackage(d.pkg, p.Proto()))
+}
+
+// addStore has the module read a store.
+func (d *dataset) addStore(initialBlock uint64) {
+	d.editPackage(func(p *pbsubstreams.Package) {
+		read := &pbsubstreams.Module_Input_Store_{Store: &pbsubstreams.Module_Input_Store{ModuleName: storeName}}
+		output := p.GetModules().GetModules()[0]
+		output.Inputs = append(output.Inputs, &pbsubstreams.Module_Input{Input: read})
+		p.Modules.Modules = append(p.Modules.Modules, store(initialBlock))
+	})
+}
+
+// held is the ledger's ranges, each as its first block and the one after the last that it holds.
+func (d *dataset) held() (ranges []string) {
+	rows, _ := harness.TryQuery(d.t.Context(), d.dsn, "SELECT start_block, next_block FROM _weir_ranges_ ORDER BY 1")
+	for _, row := range rows {
+		ranges = append(ranges, strings.Join(row, ".."))
+	}
+	return ranges
 }
 
 func (d *dataset) sink(args ...string) []string {

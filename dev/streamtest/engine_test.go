@@ -64,15 +64,15 @@ func TestRealEngine(t *testing.T) {
 	}
 
 	t.Run("probes", func(t *testing.T) {
-		client := connect(t).client
+		r := connect(t)
 		for relative, want := range map[int64]uint64{-100: 220, -2: 320 - enginetest.Finality + 1} {
-			start, err := client.ResolveStart(t.Context(), relative)
+			start, err := r.client.ResolveStart(t.Context(), relative)
 			require.NoError(t, err)
 			assert.Equal(t, want, start)
 		}
-		require.NoError(t, client.CheckChain(t.Context(), stream.Chain{Name: "test"}))
-		require.NoError(t, client.CheckChain(t.Context(), stream.Chain{Name: "mine", Number: 77, Hash: hashOf(77, 0)}))
-		require.ErrorIs(t, client.CheckChain(t.Context(), stream.Chain{Name: "test", Number: 77, Hash: hashOf(77, 1)}), stream.ErrWrongChain)
+		require.NoError(t, r.checkChain(stream.Chain{Name: "test"}))
+		require.NoError(t, r.checkChain(stream.Chain{Name: "mine", Number: 77, Hash: hashOf(77, 0)}))
+		require.ErrorIs(t, r.checkChain(stream.Chain{Name: "test", Number: 77, Hash: hashOf(77, 1)}), stream.ErrWrongChain)
 		assert.Len(t, engine.CachedHashes(t), 1, "only the probe has run")
 	})
 

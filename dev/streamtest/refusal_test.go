@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	pbrpc "github.com/streamingfast/substreams/pb/sf/substreams/rpc/v2"
-	pbsubstreams "github.com/streamingfast/substreams/pb/sf/substreams/v1"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc/codes"
@@ -117,7 +116,7 @@ func TestUndoOfFinalBlocks(t *testing.T) {
 	})
 	t.Run("otherwise", func(t *testing.T) {
 		r, req := resume(t, 18)
-		require.ErrorContains(t, r.client.Stream(t.Context(), req, r), "undoes block 19, having said that blocks up to 19 are final")
+		require.ErrorContains(t, r.client.Stream(t.Context(), req, r), "undoes block 19, but blocks up to 19 are final")
 	})
 }
 
@@ -143,7 +142,7 @@ func TestCheckChain(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, c.server)
-			if err := r.client.CheckChain(t.Context(), c.chain); c.want == "" {
+			if err := r.checkChain(c.chain); c.want == "" {
 				require.NoError(t, err)
 				assert.Equal(t, c.chain.Custom, r.hasLogged("cannot check"))
 			} else {
@@ -153,53 +152,4 @@ func TestCheckChain(t *testing.T) {
 			assert.Empty(t, r.Requests(), "the user's module must not run")
 		})
 	}
-}
-
-// costRig streams blocks 9000 to 9999 of a module with a store from block 1000.
-// The cache has the store up to 7000, and the output up to 9400.
-func costRig(t *testing.T, limit uint64) (*rig, *[]stream.Progress) {
-	var reports []stream.Progress
-	r := newRig(t, scripted.Options{Head: 20_000}, func(c *stream.Config) {
-		store := &pbsubstreams.Module{Name: "store", InitialBlock: 1000, Kind: &pbsubstreams.Module_KindStore_{KindStore: &pbsubstreams.Module_KindStore{}}}
-		c.Modules.Modules = append(c.Modules.Modules, store)
-		c.LimitProcessedBlocks, c.OnProgress = limit, func(p stream.Progress) { reports = append(reports, p) }
-	})
-	progress := func(stored uint64, jobs ...*pbrpc.Job) *pbrpc.ModulesProgress {
-		return &pbrpc.ModulesProgress{RunningJobs: jobs, Stages: []*pbrpc.Stage{
-			{Modules: []string{"store"}, CompletedRanges: []*pbrpc.BlockRange{{StartBlock: 1000, EndBlock: stored}}},
-			{Modules: []string{scripted.Module}, CompletedRanges: []*pbrpc.BlockRange{{StartBlock: 8000, EndBlock: 9400}}},
-		}}
-	}
-	r.Script(func(c *scripted.Call) error {
-		return errors.Join(c.SendProgress(progress(7000)), c.SendProgress(progress(8000, &pbrpc.Job{ProcessedBlocks: 250})), c.Serve())
-	})
-	return r, &reports
-}
-
-func TestCostIsStatedAndFollowed(t *testing.T) {
-	r, reports := costRig(t, 3600)
-	require.NoError(t, r.backfill(9000, 10_000))
-	assert.Regexp(t, `at most.*for_stores=9000 for_output=1000 .*\n.*cache lacks" for_stores=3000 for_output=600`, r.logged())
-	assert.Equal(t, []stream.Progress{
-		{Handoff: 10_000},
-		{Total: 3600, Stores: 3000, Handoff: 10_000},
-		{Done: 1250, Total: 3600, Stores: 2000, Jobs: 1, Handoff: 10_000},
-	}, *reports)
-	assert.EqualValues(t, "\x60\x90\x1c", r.Requests()[0].ProtoReflect().GetUnknown(), "field 12 is 3600")
-}
-
-func TestCostOverTheLimit(t *testing.T) {
-	t.Run("in parallel", func(t *testing.T) {
-		r, _ := costRig(t, 3599)
-		err := r.backfill(9000, 10_000)
-		require.ErrorIs(t, err, stream.ErrOverLimit)
-		require.ErrorContains(t, err, "3600 blocks, 3000 of them for stores")
-		assert.Empty(t, r.received())
-	})
-	t.Run("in development mode", func(t *testing.T) {
-		r := newRig(t, scripted.Options{Head: 500}, func(c *stream.Config) { c.DevelopmentMode, c.LimitProcessedBlocks = true, 100 })
-		require.ErrorContains(t, r.backfill(0, 101), "101 blocks")
-		require.ErrorContains(t, r.client.Stream(t.Context(), extractor.Request{Start: 200, Stop: span.Open}, r), "300 blocks")
-		assert.Empty(t, r.received())
-	})
 }

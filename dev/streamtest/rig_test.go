@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	pbsubstreams "github.com/streamingfast/substreams/pb/sf/substreams/v1"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc/codes"
@@ -27,6 +28,12 @@ import (
 var errUnavailable = status.Error(codes.Unavailable, "restarting")
 
 func label(number uint64, fork int) []byte { return fmt.Appendf(nil, "%d/%d", number, fork) }
+
+const storeName = "store_totals"
+
+func store(initialBlock uint64) *pbsubstreams.Module {
+	return &pbsubstreams.Module{Name: storeName, InitialBlock: initialBlock, Kind: &pbsubstreams.Module_KindStore_{KindStore: new(pbsubstreams.Module_KindStore)}}
+}
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
@@ -111,6 +118,12 @@ func (r *rig) received() []extractor.Block {
 
 func (r *rig) backfill(start, stop uint64) error {
 	return r.client.Stream(r.t.Context(), extractor.Request{Start: start, Stop: stop, FinalOnly: true}, r)
+}
+
+func (r *rig) checkChain(chain stream.Chain) error {
+	info, err := r.client.Info(r.t.Context())
+	require.NoError(r.t, err)
+	return r.client.CheckChain(r.t.Context(), info, chain)
 }
 
 // follow streams with no stop until the test ends.

@@ -50,7 +50,8 @@ type Block struct {
 	Payload []byte
 }
 
-// Undo is a reorg: every block above Number is gone.
+// Undo is a reorg: every block above Number is gone. Hash and Cursor are empty
+// when a source that cannot use its cursor goes back to the last final block.
 type Undo struct {
 	Number uint64
 	Hash   string

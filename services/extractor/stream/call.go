@@ -25,9 +25,9 @@ type call struct {
 	// watchdog runs only while the call waits for the server, so that time
 	// spent on a full spool is never taken for a stall.
 	watchdog *time.Timer
-	// patience is how long the server may be silent.
-	patience time.Duration
-	failure  *pbrpc.Error
+	// patience is how long the server may show no sign of work, and idle how long it has shown none.
+	patience, idle time.Duration
+	failure        *pbrpc.Error
 }
 
 // call sends req, and ends the request when read returns.
@@ -59,11 +59,14 @@ func (c *call) send(ctx context.Context, conn *grpc.ClientConn, req *pbrpc.Reque
 	return c.stream.CloseSend()
 }
 
-// receive returns the next message, or io.EOF at a clean end.
+// receive returns the next message, or io.EOF at a clean end. Progress messages
+// come from a frozen server too, so the caller says which of them show work.
 func (c *call) receive() (response, error) {
 	var r response
-	c.watchdog.Reset(c.patience)
+	began := time.Now()
+	c.watchdog.Reset(c.patience - c.idle)
 	err := c.stream.RecvMsg(&r)
+	c.idle += time.Since(began)
 	switch {
 	case !c.watchdog.Stop():
 		return r, c.stalled()
@@ -75,12 +78,16 @@ func (c *call) receive() (response, error) {
 		return r, c.endpoint.explain(err)
 	case r.GetFatalError() != nil:
 		c.failure = r.GetFatalError()
+	case r.GetProgress() == nil:
+		c.sawWork()
 	}
 	return r, nil
 }
 
+func (c *call) sawWork() { c.idle = 0 }
+
 func (c *call) stalled() error {
-	return transient(fmt.Errorf("%w: nothing came for %s", errStalled, c.patience))
+	return transient(fmt.Errorf("%w: no block and no sign of work for %s (--stall-timeout), so the endpoint's head may be frozen", errStalled, c.patience))
 }
 
 // withFailure adds a module's last words to the status that ended its stream.

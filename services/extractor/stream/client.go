@@ -3,7 +3,9 @@
 // only an orderly stream, whatever the connection and the server do.
 //
 //	client, err := stream.New(config)
-//	err = client.CheckChain(ctx, chain)
+//	info, err := client.Info(ctx)
+//	err = client.CheckChain(ctx, info, chain)
+//	err = client.CheckHistory(ctx, info)
 //	start, err := client.ResolveStart(ctx, -100)
 //	err = client.Stream(ctx, extractor.Request{Start: start, Stop: span.Open}, receiver)
 package stream
@@ -34,7 +36,7 @@ type Config struct {
 	APIKey, Token string
 	// Headers are extra metadata, each "Name: value".
 	Headers []string
-	// Compression is "gzip", which is also the default, or "none".
+	// Compression is one of [Compressions]. Empty is [AutoCompression].
 	Compression string
 	UserAgent   string
 
@@ -42,10 +44,14 @@ type Config struct {
 	Modules         *pbsubstreams.Modules
 	OutputModule    string
 	DevelopmentMode bool
+	// FirstBlock is where the chain itself begins, so that an endpoint lacks nothing
+	// below it. It is at least 1: many chains count from 1, and block 0 holds no transaction.
+	FirstBlock uint64
 
-	// MaxRetries bounds the failures in a row that bring no progress. Negative is no bound.
+	// MaxRetries bounds the failures in a row that bring no progress. Negative is
+	// no bound. To wait for a turn or for the chain is no failure.
 	MaxRetries int
-	// StallTimeout is how long the server may be silent. Zero is [DefaultStallTimeout].
+	// StallTimeout is how long the server may show no sign of work. Zero is [DefaultStallTimeout].
 	StallTimeout time.Duration
 	// LimitProcessedBlocks refuses a request that costs the provider more. Zero is no limit.
 	LimitProcessedBlocks uint64
@@ -71,6 +77,7 @@ func New(config Config) (*Client, error) {
 		return nil, errors.New("--stall-timeout must be above zero")
 	}
 	config.StallTimeout = cmp.Or(config.StallTimeout, DefaultStallTimeout)
+	config.FirstBlock = max(config.FirstBlock, 1)
 	endpoint, err := newEndpoint(config)
 	if err != nil {
 		return nil, err

@@ -4,10 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"sync"
 
 	"github.com/klauspost/compress/gzip"
+	"github.com/mostynb/go-grpc-compression/experimental/s2"
+	"github.com/mostynb/go-grpc-compression/zstd"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/encoding"
 	grpcgzip "google.golang.org/grpc/encoding/gzip"
@@ -15,9 +18,19 @@ import (
 )
 
 const (
+	// AutoCompression lets the server pick the fastest that it has.
+	AutoCompression = "auto"
+
 	gzipName = grpcgzip.Name // importing it makes it register first, and so lose
 	noneName = "none"
 )
+
+var fastestFirst = []string{s2.Name, zstd.Name, gzipName}
+
+// Compressions returns the values of Config.Compression.
+func Compressions() []string {
+	return slices.Concat([]string{AutoCompression}, fastestFirst, []string{noneName})
+}
 
 // gRPC takes compressors only through its registry, and only at start-up.
 func init() {
@@ -25,17 +38,21 @@ func init() {
 	encoding.RegisterCompressor(noCompressor{})
 }
 
-func compressionOption(name string) (grpc.CallOption, error) {
-	switch strings.ToLower(name) {
-	case "", gzipName:
-		return grpc.UseCompressor(gzipName), nil
-	case noneName:
-		return experimental.AcceptCompressors(noneName), nil
+// compressionOptions steers a server, which answers a compressed request in
+// kind, and a plain one in the first that it has of those that the client accepts.
+func compressionOptions(name string) ([]grpc.CallOption, error) {
+	switch name := strings.ToLower(name); {
+	case name == "" || name == AutoCompression:
+		return []grpc.CallOption{experimental.AcceptCompressors(fastestFirst...)}, nil
+	case name == noneName:
+		return []grpc.CallOption{experimental.AcceptCompressors(name)}, nil
+	case slices.Contains(fastestFirst, name):
+		return []grpc.CallOption{experimental.AcceptCompressors(name), grpc.UseCompressor(name)}, nil
 	}
-	return nil, fmt.Errorf("--compression must be gzip or none, not %q", name)
+	return nil, fmt.Errorf("--compression must be one of %s, not %q", strings.Join(Compressions(), ", "), name)
 }
 
-// noCompressor is a name to accept in place of gzip. A server compresses
+// noCompressor is a name to accept in place of the others. A server compresses
 // whenever the client accepts it, and to gRPC an empty list means all.
 type noCompressor struct{}
 

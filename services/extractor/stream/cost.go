@@ -1,7 +1,6 @@
 package stream
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -26,38 +25,43 @@ type Progress struct {
 	Handoff uint64
 }
 
-// cost is the blocks that a provider must process for one request. A server
-// says in its session where its parallel work ends, and half a second later,
-// if it is not done by then, which parts of that work its cache holds.
+// cost is the blocks that a provider must process for one request. A current
+// server states it in its session. An older one says there only where its
+// parallel work ends, and half a second later, if it is not done by then, which
+// parts of that work its cache holds.
 type cost struct {
+	stated   bool
 	linear   uint64 // above the handoff, which no cache can spare
 	parallel uint64 // below it, and not in the cache when first reported
 	reported bool
+	// storesLeft is what the last report left to do for stores.
+	storesLeft uint64
 }
 
-// estimate states the most that the request can cost, from the session alone.
-func (a *attempt) estimate(ctx context.Context) error {
-	handoff, end := a.session.GetLinearHandoffBlock(), a.rest.Stop
+// estimate states what the session tells of the cost.
+func (a *attempt) estimate() error {
+	a.report(Progress{})
+	s := a.session
+	where := []any{"start", s.GetResolvedStartBlock(), "trace_id", s.GetTraceId()}
+	if a.cost.stated = sessionBefore.of(s) > 0 || sessionAfter.of(s) > 0; a.cost.stated {
+		return a.charge(sessionBeforeUncached.of(s), sessionAfterUncached.of(s), where...)
+	}
+
+	end := a.rest.Stop
 	if end == span.Open {
-		end = handoff // to follow the head has no total
-		if a.config.DevelopmentMode && a.config.LimitProcessedBlocks > 0 {
-			t, err := a.tip(ctx) // in this mode all of history lies above the handoff
-			if err != nil {
-				return err
-			}
-			end = t.head
+		end = 0 // to follow the head has no total
+		if a.config.DevelopmentMode {
+			end = a.head.head // in this mode all of history lies above the handoff
 		}
 	}
-	a.cost.linear = span.Span{Start: handoff, Stop: end}.Len()
+	a.cost.linear = span.Span{Start: s.GetLinearHandoffBlock(), Stop: end}.Len()
 	if !a.estimated {
 		a.estimated = true
 		stores, _ := a.storeBlocks(func(string) bool { return true })
-		a.log.Info("the provider must process at most these blocks, less what it has cached",
-			"for_stores", stores.Len(), "for_output", a.outputBlocks().Len()+a.cost.linear,
-			"start", a.session.GetResolvedStartBlock(), "trace_id", a.session.GetTraceId())
+		a.log.With("for_stores", stores.Len(), "for_output", a.outputBlocks().Len()+a.cost.linear).
+			Info("the provider must process at most these blocks, less what it has cached", where...)
 	}
-	a.report(Progress{})
-	return a.checkLimit(0)
+	return a.checkLimit(0, a.cost.linear)
 }
 
 func (a *attempt) progress(p *pbrpc.ModulesProgress) error {
@@ -73,11 +77,13 @@ func (a *attempt) progress(p *pbrpc.ModulesProgress) error {
 		}
 	}
 	left := stores + output
+	a.cost.storesLeft = stores
 	if !a.cost.reported {
 		a.cost.reported, a.cost.parallel = true, left
-		a.log.Info("the provider must process these blocks, which its cache lacks", "for_stores", stores, "for_output", output+a.cost.linear)
-		if err := a.checkLimit(stores); err != nil {
-			return err
+		if !a.cost.stated {
+			if err := a.charge(stores, output+a.cost.linear); err != nil {
+				return err
+			}
 		}
 	}
 
@@ -90,6 +96,12 @@ func (a *attempt) progress(p *pbrpc.ModulesProgress) error {
 	return nil
 }
 
+// charge logs the cost, now that it is known, and holds it against the limit.
+func (a *attempt) charge(stores, output uint64, attrs ...any) error {
+	a.log.With("for_stores", stores, "for_output", output).Info("the provider must process these blocks, which its cache lacks", attrs...)
+	return a.checkLimit(stores, output)
+}
+
 func (a *attempt) report(p Progress) {
 	if a.config.OnProgress != nil {
 		p.Handoff = a.session.GetLinearHandoffBlock()
@@ -97,8 +109,8 @@ func (a *attempt) report(p Progress) {
 	}
 }
 
-func (a *attempt) checkLimit(stores uint64) error {
-	total, limit := a.cost.linear+a.cost.parallel, a.config.LimitProcessedBlocks
+func (a *attempt) checkLimit(stores, output uint64) error {
+	total, limit := stores+output, a.config.LimitProcessedBlocks
 	if limit == 0 || total <= limit {
 		return nil
 	}
@@ -132,8 +144,9 @@ func (a *attempt) storeBlocksLeft(stage *pbrpc.Stage) uint64 {
 	return span.Union(blocks).Minus(done).Len()
 }
 
+// completed is what a stage has no need to process. From v1.23 its ranges leave out what was cached.
 func completed(stage *pbrpc.Stage) span.Set {
-	var spans []span.Span
+	spans := []span.Span{{Stop: stageReadyBelow.of(stage)}}
 	for _, r := range stage.GetCompletedRanges() {
 		spans = append(spans, span.Span{Start: r.GetStartBlock(), Stop: r.GetEndBlock()})
 	}

@@ -54,7 +54,7 @@ func newEndpoint(c Config) (*endpoint, error) {
 		}
 		transport = insecure.NewCredentials()
 	}
-	compression, err := compressionOption(c.Compression)
+	compression, err := compressionOptions(c.Compression)
 	if err != nil {
 		return nil, err
 	}
@@ -64,7 +64,8 @@ func newEndpoint(c Config) (*endpoint, error) {
 		grpc.WithDisableServiceConfig(),
 		grpc.WithReadBufferSize(readBufferSize),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingInterval}),
-		grpc.WithDefaultCallOptions(compression, grpc.MaxCallRecvMsgSize(maxMessageSize)),
+		grpc.WithDefaultCallOptions(compression...),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessageSize)),
 	}}
 	if err := e.addHeaders(c.Headers); err != nil {
 		return nil, err

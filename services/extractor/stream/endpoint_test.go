@@ -42,7 +42,7 @@ func TestBadSettingsAreNamedWithoutTheirSecrets(t *testing.T) {
 		{Config{Endpoint: "https://eth.example/v1/s3cret"}, "no user, path"},
 		{Config{Endpoint: "https://eth.example", Plaintext: true}, "give only one"},
 		{Config{Endpoint: "http://eth.example", Insecure: true}, "give only one"},
-		{Config{Endpoint: good, Compression: "zstd"}, "gzip or none"},
+		{Config{Endpoint: good, Compression: "brotli"}, "auto, s2, zstd, gzip, none"},
 		{Config{Endpoint: good, StallTimeout: -1}, "--stall-timeout"},
 		{Config{Endpoint: good, Headers: []string{"a: b", "x-key s3cret"}}, "--header number 2"},
 		{Config{Endpoint: good, Headers: []string{"a: s3cret\r\nb: c"}}, "--header number 1"},

@@ -27,12 +27,12 @@ const (
 		"\x0a\x09\x02" + "\x04\x00\x41\x08\x0b" + "\x02\x00\x0b" // bodies: return address 8, and do nothing
 )
 
+// probeRequest asks for the blocks from start on, which counts from the head if negative.
 func probeRequest(start int64) *pbrpc.Request {
 	const output = "proto:sf.substreams.v1.Clock"
 	clock := &pbsubstreams.Module_Input_Source_{Source: &pbsubstreams.Module_Input_Source{Type: "sf.substreams.v1.Clock"}}
 	return &pbrpc.Request{
 		StartBlockNum: start,
-		StopBlockNum:  uint64(max(start+1, 0)),
 		OutputModule:  probeModule,
 		Modules: &pbsubstreams.Modules{
 			Binaries: []*pbsubstreams.Binary{{Type: "wasm/rust-v1", Content: []byte(probeCode)}},
@@ -49,9 +49,9 @@ func probeRequest(start int64) *pbrpc.Request {
 
 var errNoBlock = errors.New("the server has no such block")
 
-// probe returns the first block from start on, which counts from the head if negative.
-func (c *Client) probe(ctx context.Context, start int64) (block *pbrpc.BlockScopedData, err error) {
-	err = c.endpoint.call(ctx, probeRequest(start), min(c.config.StallTimeout, probePatience), func(call *call) error {
+// probe returns the first block that req brings.
+func (c *Client) probe(ctx context.Context, req *pbrpc.Request) (block *pbrpc.BlockScopedData, err error) {
+	err = c.endpoint.call(ctx, req, min(c.config.StallTimeout, probePatience), func(call *call) error {
 		for answered := false; block == nil; answered = true {
 			r, err := call.receive()
 			if errors.Is(err, io.EOF) || answered && errors.Is(err, errStalled) {
@@ -70,7 +70,7 @@ func (c *Client) probe(ctx context.Context, start int64) (block *pbrpc.BlockScop
 type tip struct{ head, final uint64 }
 
 func (c *Client) tip(ctx context.Context) (tip, error) {
-	block, err := c.probe(ctx, -1)
+	block, err := c.probe(ctx, probeRequest(-1))
 	return tip{head: block.GetClock().GetNumber() + 1, final: block.GetFinalBlockHeight()}, err
 }
 

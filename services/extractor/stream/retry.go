@@ -15,6 +15,10 @@ import (
 const (
 	firstRetryWait = 100 * time.Millisecond
 	maxRetryWait   = 45 * time.Second
+	// maxPollWait is how long a free stream or a new block may go unnoticed.
+	maxPollWait = 10 * time.Second
+	// reminderInterval is how often a wait that goes on is logged.
+	reminderInterval = time.Minute
 )
 
 // ServerError is the gRPC status that ended a call, with secrets hidden.
@@ -24,6 +28,26 @@ type ServerError struct {
 }
 
 func (e *ServerError) Error() string { return fmt.Sprintf("%s: %s", e.Code, e.Message) }
+
+func (e *ServerError) says(text string) bool {
+	return strings.Contains(strings.ToLower(e.Message), text)
+}
+
+// refusal returns the server's answer to a request that it takes for invalid, or nil.
+func refusal(err error) *ServerError {
+	if e, ok := errors.AsType[*ServerError](err); ok && e.Code == codes.InvalidArgument {
+		return e
+	}
+	return nil
+}
+
+// waitError is no failure: the request must wait for something, however long that takes.
+type waitError struct {
+	error
+	what string
+}
+
+func (e waitError) Unwrap() error { return e.error }
 
 // transientError marks what a retry may mend. Everything else is final, the receiver's errors too.
 type transientError struct{ error }
@@ -37,8 +61,13 @@ func (e *endpoint) explain(cause error) error {
 	s := status.Convert(cause)
 	err := &ServerError{Code: s.Code(), Message: e.redact(s.Message())}
 	// gRPC reports these causes only as text.
-	says := func(text string) bool { return strings.Contains(strings.ToLower(s.Message()), text) }
-	switch code := s.Code(); {
+	switch code, says := s.Code(), err.says; {
+	case code == codes.ResourceExhausted && says("concurrent stream limit"):
+		return waitError{err, "a turn: the plan's streams are all in use"}
+	case code == codes.FailedPrecondition && says("may have been pruned"):
+		return transient(err)
+	case code == codes.Internal && says("400 (bad request)"), code == codes.Unimplemented && says("grpc-encoding"):
+		return fmt.Errorf("%w; leave out --compression, or check that this is a Substreams endpoint", err)
 	case code == codes.Unauthenticated && !e.hasCredential():
 		return fmt.Errorf("%w; set SUBSTREAMS_API_KEY or SUBSTREAMS_API_TOKEN", err)
 	case code == codes.Unauthenticated, code == codes.PermissionDenied:
@@ -59,16 +88,16 @@ func (e *endpoint) explain(cause error) error {
 // retry runs attempt until it succeeds or fails for good. An attempt that
 // reports the endpoint healthy starts the count and the back-off afresh.
 func (c *Client) retry(ctx context.Context, attempt func() (healthy bool, err error)) error {
-	waits := &backoff.ExponentialBackOff{
-		InitialInterval: firstRetryWait, MaxInterval: maxRetryWait,
-		Multiplier: backoff.DefaultMultiplier, RandomizationFactor: backoff.DefaultRandomizationFactor,
-	}
+	waits := newBackOff(maxRetryWait)
 	for retries := 0; ; retries++ {
-		healthy, err := attempt()
-		if healthy {
-			retries = 0
-			waits.Reset()
-		}
+		err := c.await(ctx, func() error {
+			healthy, err := attempt()
+			if healthy {
+				retries = 0
+				waits.Reset()
+			}
+			return err
+		})
 		switch {
 		case err == nil:
 			return nil
@@ -85,10 +114,43 @@ func (c *Client) retry(ctx context.Context, attempt func() (healthy bool, err er
 		if c.config.OnRetry != nil {
 			c.config.OnRetry(err, wait)
 		}
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := sleep(ctx, wait); err != nil {
+			return err
 		}
+	}
+}
+
+// await runs attempt until it has no need to wait.
+func (c *Client) await(ctx context.Context, attempt func() error) error {
+	polls := newBackOff(maxPollWait)
+	logged := map[string]time.Time{}
+	for {
+		err := attempt()
+		wait, ok := errors.AsType[waitError](err)
+		if !ok {
+			return err
+		}
+		if time.Since(logged[wait.what]) >= reminderInterval {
+			logged[wait.what] = time.Now()
+			c.log.Warn("waiting for "+wait.what, "endpoint", c.Address(), "cause", err)
+		}
+		if err := sleep(ctx, polls.NextBackOff()); err != nil {
+			return err
+		}
+	}
+}
+
+func newBackOff(longest time.Duration) *backoff.ExponentialBackOff {
+	b := backoff.NewExponentialBackOff()
+	b.InitialInterval, b.MaxInterval = firstRetryWait, longest
+	return b
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 }

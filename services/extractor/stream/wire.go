@@ -49,7 +49,8 @@ func (responseCodec) Unmarshal(data mem.BufferSlice, v any) error {
 // unmarshal takes b for its own.
 func (r *response) unmarshal(b []byte) error {
 	r.Response, r.payload = new(pbrpc.Response), takeField(b, payloadPath)
-	return proto.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(b, r.Response)
+	// Beside a payload, to keep the unknown fields would copy it again.
+	return proto.UnmarshalOptions{DiscardUnknown: r.payload != nil}.Unmarshal(b, r.Response)
 }
 
 // spareField is in no message at the end of payloadPath, and its tag is one byte long.
