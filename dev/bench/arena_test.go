@@ -45,7 +45,7 @@ func (a *arena) blocks() uint64 { return uint64(len(a.payloads)) }
 
 func (a *arena) isClickHouse() bool { return harness.IsClickHouse(a.server.DSN("")) }
 
-// replay serves the payloads, over and over if the chain is longer. It compresses only for a client that asks.
+// replay serves the payloads, over and over if the chain is longer. It compresses as the client asks.
 func (a *arena) replay(head, finalityLag uint64) *scripted.Server {
 	return scripted.Start(a.t, scripted.Options{Head: head, FinalityLag: finalityLag, Payload: func(number uint64, _ int) []byte {
 		return a.payloads[number%a.blocks()]

@@ -29,8 +29,14 @@ func BenchmarkDefaults(b *testing.B) {
 			a.weir("`--spool-compression zstd`", nil, "--spool-compression", "zstd"),
 			a.weir("`--decode-workers 2`", nil, "--decode-workers", "2"),
 			a.weir("`--lanes 2`", nil, "--lanes", "2"),
-			a.weir("a gzip stream, compressed on the same cores", nil, "--compression", "gzip"),
 		}
+	})
+	// The server compresses on the same cores, so only the client's CPU carries over to a provider.
+	compare("compression", workload.Flat, func(a *arena) (contenders []contender) {
+		for _, name := range []string{"none", "s2", "zstd", "gzip"} {
+			contenders = append(contenders, a.weir("`--compression "+name+"`", nil, "--compression", name))
+		}
+		return contenders
 	})
 	compare("constraints", workload.Nested, func(a *arena) []contender {
 		bare := a.weir("no constraints", nil)

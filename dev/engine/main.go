@@ -16,6 +16,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/streamingfast/bstream"
 	"github.com/streamingfast/dauth"
@@ -23,6 +24,7 @@ import (
 	"github.com/streamingfast/dauth/trust"
 	"github.com/streamingfast/dmetering"
 	"github.com/streamingfast/dmetrics"
+	"github.com/streamingfast/dsession/local"
 	"github.com/streamingfast/substreams/app"
 	"go.uber.org/zap"
 )
@@ -33,6 +35,7 @@ var (
 	network  = flag.String("network", "test", "chain name that the endpoint reports")
 	history  = flag.Int("history", 1, "blocks to store before serving")
 	finality = flag.Uint64("finality", 12, "blocks below the head at which a block is final")
+	streams  = flag.Int("streams", 100, "streams that a client may have open at once")
 )
 
 func main() {
@@ -89,24 +92,36 @@ func serve(chain *chain, relayer string) error {
 	if err != nil {
 		return err
 	}
+	sessions, err := local.NewLocalSessionPool(fmt.Sprintf("local://?max_sessions=1000&max_sessions_per_organization=%d", *streams), logger)
+	if err != nil {
+		return err
+	}
 	metrics := dmetrics.NewSet()
-	tier2 := app.NewTier2(logger, &app.Tier2Config{GRPCListenAddr: workers, TmpDir: *dir}, &app.Tier2Modules{})
+	shuttingDown := func() bool { return false }
+	config2 := app.NewDefaultTier2Config()
+	config2.GRPCListenAddr, config2.TmpDir = workers, *dir
+	tier2 := app.NewTier2(logger, config2, &app.Tier2Modules{CheckPendingShutDown: shuttingDown})
 	tier1 := app.NewTier1(logger, &app.Tier1Config{
-		GRPCListenAddr:       fmt.Sprintf("127.0.0.1:%d", *port),
-		MeteringConfig:       "null://",
-		MergedBlocksStoreURL: filepath.Join(*dir, mergedFolder),
-		OneBlocksStoreURL:    filepath.Join(*dir, singleFolder),
-		ForkedBlocksStoreURL: filepath.Join(*dir, singleFolder),
-		BlockStreamAddr:      relayer,
-		BlockType:            blockType,
-		TmpDir:               *dir,
-		StateStoreURL:        filepath.Join(*dir, "cache"),
-		StateBundleSize:      bundleSize,
-		MaxSubrequests:       2,
-		SubrequestsEndpoint:  workers,
-		SubrequestsPlaintext: true,
+		GRPCListenAddr:        fmt.Sprintf("127.0.0.1:%d", *port),
+		MeteringConfig:        "null://",
+		MergedBlocksStoreURL:  filepath.Join(*dir, mergedFolder),
+		OneBlocksStoreURL:     filepath.Join(*dir, singleFolder),
+		ForkedBlocksStoreURL:  filepath.Join(*dir, singleFolder),
+		BlockStreamAddr:       relayer,
+		BlockType:             blockType,
+		TmpDir:                *dir,
+		StateStoreURL:         filepath.Join(*dir, "cache"),
+		StateBundleSize:       bundleSize,
+		MaxSubrequests:        2,
+		SubrequestsEndpoint:   workers,
+		SubrequestsPlaintext:  true,
+		EnforceCompression:    true,
+		BlockExecutionTimeout: time.Minute,
+		OutputBufferSize:      100,
 	}, &app.Tier1Modules{
 		Authenticator:         auth,
+		SessionPool:           sessions,
+		CheckPendingShutDown:  shuttingDown,
 		HeadTimeDriftMetric:   metrics.NewHeadTimeDrift("engine"),
 		HeadBlockNumberMetric: metrics.NewHeadBlockNumber("engine"),
 		InfoServer:            info{*network, chain.first},

@@ -52,8 +52,8 @@ var binary = sync.OnceValues(func() (string, error) {
 })
 
 // Start serves a chain of Firehose blocks, under the network name that a client
-// checks. The first block is the lowest that can be streamed.
-func Start(t testing.TB, network string, blocks [][]byte) *Engine {
+// checks. The first block is the lowest that can be streamed. Flags go to dev/engine.
+func Start(t testing.TB, network string, blocks [][]byte, flags ...string) *Engine {
 	t.Helper()
 	path, err := binary()
 	require.NoError(t, err)
@@ -65,6 +65,9 @@ func Start(t testing.TB, network string, blocks [][]byte) *Engine {
 	var log bytes.Buffer
 	cmd := exec.Command(path, "-dir", e.dir, "-port", strconv.Itoa(port), "-network", network,
 		"-history", strconv.Itoa(len(blocks)), "-finality", strconv.Itoa(Finality))
+	cmd.Args = append(cmd.Args, flags...)
+	// A provider gives a request its second worker only after some seconds.
+	cmd.Env = append(os.Environ(), "SUBSTREAMS_WORKERS_RAMPUP_TIME=0s")
 	cmd.Stdout, cmd.Stderr = &log, &log
 	e.input, err = cmd.StdinPipe()
 	require.NoError(t, err)
