@@ -82,7 +82,7 @@ func (c *Client) hashOf(ctx context.Context, number uint64, info Info) (string, 
 		block, err = c.probe(ctx, req)
 		return false, err
 	})
-	if refusal(err) != nil || errors.Is(err, errNoBlock) {
+	if isInvalid(err, "") || errors.Is(err, errNoBlock) {
 		return "", nil
 	}
 	if err != nil || block.GetClock().GetNumber() != number {

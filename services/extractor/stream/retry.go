@@ -33,12 +33,10 @@ func (e *ServerError) says(text string) bool {
 	return strings.Contains(strings.ToLower(e.Message), text)
 }
 
-// refusal returns the server's answer to a request that it takes for invalid, or nil.
-func refusal(err error) *ServerError {
-	if e, ok := errors.AsType[*ServerError](err); ok && e.Code == codes.InvalidArgument {
-		return e
-	}
-	return nil
+// isInvalid reports whether the server took the request for invalid, in words that include text.
+func isInvalid(err error, text string) bool {
+	e, ok := errors.AsType[*ServerError](err)
+	return ok && e.Code == codes.InvalidArgument && e.says(text)
 }
 
 // waitError is no failure: the request must wait for something, however long that takes.

@@ -69,10 +69,10 @@ func (r *run) resume(ctx context.Context) (healthy bool, err error) {
 		err := r.endpoint.call(ctx, r.request(), r.config.StallTimeout, func(call *call) error { return a.read(ctx, call) })
 		// A server that answers and then has nothing to say may be waiting for its chain.
 		healthy = healthy || a.advanced || a.session != nil && errors.Is(err, errStalled)
-		switch refused := refusal(err); {
+		switch {
 		case errors.Is(err, errAskAgain):
-		case refused != nil && refused.says("cursor") && a.session == nil && r.rest.Cursor != "":
-			if err := r.dropCursor(refused); err != nil {
+		case isInvalid(err, "cursor") && a.session == nil && r.rest.Cursor != "":
+			if err := r.dropCursor(err); err != nil {
 				return healthy, err
 			}
 		default:
