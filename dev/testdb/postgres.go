@@ -1,6 +1,7 @@
 package testdb
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,17 +18,25 @@ import (
 )
 
 // StartPostgres starts a PostgreSQL server. The user "weir" is its superuser, with no password.
-func StartPostgres(o Options) (*Server, error) { return launch(postgres{}, o) }
-
-type postgres struct{}
-
-func (postgres) command(s *Server) (*exec.Cmd, error) {
-	program, err := toolPath("postgres")
+func StartPostgres(o Options) (*Server, error) {
+	program, err := toolPath("postgres", cmp.Or(o.Version, os.Getenv("WEIR_TEST_POSTGRES_VERSION")))
 	if err != nil {
 		return nil, err
 	}
+	return launch(postgres{program}, o)
+}
+
+// Psql returns the path of [NewestPostgres]'s psql.
+func Psql(t testing.TB) string {
+	t.Helper()
+	return filepath.Join(filepath.Dir(must(toolPath("postgres", NewestPostgres))(t)), "psql")
+}
+
+type postgres struct{ program string }
+
+func (p postgres) command(s *Server) (*exec.Cmd, error) {
 	if _, err := os.Stat(s.path("data")); errors.Is(err, fs.ErrNotExist) {
-		initdb, err := s.unprivileged(filepath.Join(filepath.Dir(program), "initdb"), "--pgdata", s.path("data"),
+		initdb, err := s.unprivileged(filepath.Join(filepath.Dir(p.program), "initdb"), "--pgdata", s.path("data"),
 			"--username=weir", "--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync")
 		if err != nil {
 			return nil, err
@@ -44,13 +53,41 @@ func (postgres) command(s *Server) (*exec.Cmd, error) {
 	if s.options.NoSync {
 		args = append(args, "--fsync=off", "--full_page_writes=off")
 	}
-	return s.unprivileged(program, args...)
+	if s.options.Certificate != "" {
+		// The server takes only a key that is its own user's.
+		for name, path := range map[string]string{"server.crt": s.options.Certificate, "server.key": s.options.Key} {
+			if err := s.copyIn(path, filepath.Join("data", name)); err != nil {
+				return nil, err
+			}
+		}
+		args = append(args, "--ssl=on")
+	}
+	return s.unprivileged(p.program, args...)
+}
+
+// copyIn copies a file into the server's directory, for the server's user alone.
+func (s *Server) copyIn(path, name string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	install, err := s.unprivileged("sh", "-c", `umask 077 && cat >"$0"`, name)
+	if err != nil {
+		return err
+	}
+	install.Stdin = file
+	return run(install)
 }
 
 func (postgres) quitSignal() syscall.Signal { return syscall.SIGQUIT }
 
 func (postgres) dsn(s *Server, database string) string {
-	return fmt.Sprintf("postgres://weir@%s/%s?sslmode=disable", s.Addr(), url.PathEscape(database))
+	mode := "disable"
+	if s.options.Certificate != "" {
+		mode = "require"
+	}
+	return fmt.Sprintf("postgres://weir@%s/%s?sslmode=%s", s.Addr(), url.PathEscape(database), mode)
 }
 
 func (postgres) exec(ctx context.Context, s *Server, statement string) error {
@@ -94,7 +131,7 @@ max_client_conn = 500
 `
 
 func (b pgBouncer) command(s *Server) (*exec.Cmd, error) {
-	program, err := toolPath("pgbouncer")
+	program, err := toolPath("pgbouncer", "")
 	if err != nil {
 		return nil, err
 	}

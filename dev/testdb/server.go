@@ -22,6 +22,12 @@ const (
 	pollInterval = 20 * time.Millisecond
 )
 
+// The versions that Weir is tested with.
+const (
+	OldestPostgres, NewestPostgres     = "14", "18"
+	OldestClickHouse, NewestClickHouse = "25.8", "26.7"
+)
+
 // Options say how a server runs. The zero value gives a durable server in a temporary directory.
 type Options struct {
 	// Dir holds the data and the log, and is kept. A server finds its earlier data there. Under
@@ -33,6 +39,12 @@ type Options struct {
 	Detached bool
 	// NoSync turns PostgreSQL's fsync off. ClickHouse leaves that choice to each table.
 	NoSync bool
+	// Version is such as "14" for PostgreSQL, or "25.8" for ClickHouse. If it is empty, it is
+	// WEIR_TEST_POSTGRES_VERSION or else the machine's own PostgreSQL, and
+	// WEIR_TEST_CLICKHOUSE_VERSION or else [NewestClickHouse].
+	Version string
+	// Certificate and Key are PEM files. With them, the server speaks TLS.
+	Certificate, Key string
 }
 
 // engine is what differs between the programs that a Server runs.
@@ -126,6 +138,15 @@ func (s *Server) DropDatabase(dsn string) error {
 	return s.Exec(context.Background(), s.engine.dropDatabase(strings.TrimPrefix(u.Path, "/")))
 }
 
+// DataDir is the server's data directory.
+func (s *Server) DataDir() string { return s.path("data") }
+
+// Log returns what the server has logged.
+func (s *Server) Log() (string, error) {
+	log, err := os.ReadFile(s.path("log"))
+	return string(log), err
+}
+
 func (s *Server) path(name string) string { return filepath.Join(s.options.Dir, name) }
 
 // Start starts the server again after [Server.Kill], on the same port, and waits until it answers.
@@ -179,7 +200,7 @@ func (s *Server) awaitReady() error {
 		case <-s.exited:
 		case <-ctx.Done():
 		}
-		log, _ := os.ReadFile(s.path("log"))
+		log, _ := s.Log()
 		return fmt.Errorf("the server in %s did not start: %w\n%s", s.options.Dir, err, log[max(0, len(log)-4096):])
 	}
 }

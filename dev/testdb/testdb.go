@@ -71,13 +71,19 @@ func (s *sharedServer) database(t testing.TB, start func(Options) (*Server, erro
 // NewPostgres starts a durable server of the test's own, and removes it when the test ends.
 func NewPostgres(t testing.TB) *Server {
 	t.Helper()
-	return closeWith(t, must(StartPostgres(Options{}))(t))
+	return New(t, StartPostgres, Options{})
 }
 
 // NewClickHouse starts a server of the test's own, and removes it when the test ends.
 func NewClickHouse(t testing.TB) *Server {
 	t.Helper()
-	return closeWith(t, must(StartClickHouse(Options{}))(t))
+	return New(t, StartClickHouse, Options{})
+}
+
+// New starts a server of the test's own with [StartPostgres] or [StartClickHouse], and removes it when the test ends.
+func New(t testing.TB, start func(Options) (*Server, error), o Options) *Server {
+	t.Helper()
+	return closeWith(t, must(start(o))(t))
 }
 
 // Database returns the DSN of a new, empty database on s.

@@ -16,12 +16,13 @@ var toolScript string
 // machine installs it.
 func Tool(t testing.TB, name string) string {
 	t.Helper()
-	return must(toolPath(name))(t)
+	return must(toolPath(name, ""))(t)
 }
 
-func toolPath(name string) (string, error) {
+func toolPath(name string, version string) (string, error) {
 	var stderr bytes.Buffer
 	cmd := exec.Command("bash", "-c", toolScript, "tool.sh", name)
+	cmd.Args = append(cmd.Args, strings.Fields(version)...)
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()
 	if err != nil {

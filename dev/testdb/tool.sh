@@ -2,7 +2,9 @@
 # Prints the path of a program that the build or the tests need, installing it into a cache first
 # if it is not there yet. The Makefile and package testdb both call it.
 #
-#   tool.sh NAME
+#   tool.sh NAME [VERSION]
+#
+# Only postgres and clickhouse take a version.
 set -euo pipefail
 
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/weir
@@ -94,6 +96,22 @@ from_chdb() {
 	C
 }
 
+# Up to 3.7, ClickHouse's Python package chdb carries the whole server (850 MB). The library is a
+# Python extension, so only Python can load it. The symbol is mainEntryClickHouseServer(int, char **).
+from_pypi_chdb() {
+	need python3
+	python3 -m pip install --quiet --no-deps --no-compile --only-binary :all: --target . "chdb==$1"
+	mkdir -p bin
+	cat >"bin/$name" <<-PYTHON
+		#!$(python3 -c 'import sys; print(sys.executable)') -I
+		import ctypes, os, sys
+		main = ctypes.CDLL("$(echo "$PWD"/chdb/_chdb.*.so)", os.RTLD_LAZY)._Z25mainEntryClickHouseServeriPPc
+		args = [os.fsencode(arg) for arg in sys.argv[1:]]
+		os._exit(main(len(args), (ctypes.c_char_p * (len(args) + 1))(*args)))
+	PYTHON
+	chmod +x "bin/$name"
+}
+
 # first_of PATH... prints the first that is a program.
 first_of() {
 	local path
@@ -107,10 +125,10 @@ first_of() {
 conda_tool() { provide "$cache/${2:-$name}-$1" from_conda "${2:-$name}=$1"; }
 go_tool() { provide "$cache/$name-$2" from_go "$1@v$2"; }
 
-(($# == 1)) || die "usage: tool.sh NAME"
+(($# == 1 || $# == 2)) || die "usage: tool.sh NAME [VERSION]"
 name=$1
 umask 022
-case $name in
+case "$*" in
 buf) conda_tool 1.66.0 ;;
 golangci-lint) conda_tool 2.12.2 ;;
 grpcurl) conda_tool 1.9.3 ;;
@@ -124,6 +142,9 @@ shellcheck) conda_tool 0.11.0 ;;
 protoc-gen-go) go_tool google.golang.org/protobuf/cmd/protoc-gen-go 1.36.12 ;;
 protoc-gen-go-grpc) go_tool google.golang.org/grpc/cmd/protoc-gen-go-grpc 1.6.2 ;;
 chdb) provide "$cache/chdb-3.4.0" from_chdb 3.4.0 ;;
+"clickhouse 24.8") provide "$cache/clickhouse-24.8" from_pypi_chdb 3.0.1 ;;
+"clickhouse 25.8") provide "$cache/clickhouse-25.8" from_pypi_chdb 3.7.2 ;;
+"postgres "[0-9][0-9]) provide "$server_cache/postgresql-$2" from_conda "postgresql=$2" ;;
 postgres)
 	first_of "$(command -v postgres)" /usr/lib/postgresql/*/bin/postgres /usr/pgsql-*/bin/postgres ||
 		provide "$server_cache/postgresql" from_conda postgresql
@@ -132,5 +153,5 @@ pgbouncer)
 	first_of "$(command -v pgbouncer)" /usr/sbin/pgbouncer ||
 		provide "$server_cache/pgbouncer" from_debian pgbouncer usr/sbin/pgbouncer
 	;;
-*) die "no recipe for $name" ;;
+*) die "no recipe for $*" ;;
 esac
