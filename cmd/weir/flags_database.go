@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
 	"github.com/weir-data/weir/pkg/schema"
 	"github.com/weir-data/weir/services/loader"
 	"github.com/weir-data/weir/services/loader/clickhouse"
@@ -24,13 +25,14 @@ var errNoDSN = errors.New("name the database with --dsn or WEIR_DSN")
 // database is a loader.Database that this process has opened.
 type database interface {
 	loader.Database
+	LogTo(*slog.Logger)
 	Close()
 }
 
-// driver is one kind of database, as a DSN's scheme names it.
+// driver is one kind of database, as a DSN names it.
 type driver struct {
 	connect       connectFunc
-	defaultSchema func(loader.DSN) string
+	defaultSchema func(loader.DSN) (string, error)
 	ddl           func(schemaName string, layout schema.Layout) ([]string, error)
 	// constraintDDL is nil for a database that has none.
 	constraintDDL func(schemaName string, d ledger.Dataset) []string
@@ -38,14 +40,9 @@ type driver struct {
 
 type connectFunc func(context.Context, loader.DSN, loader.DatabaseOptions) (database, error)
 
-func driverFor(dsn loader.DSN) (driver, error) {
-	switch dsn.URL.Scheme {
-	case "postgres", "postgresql", "psql":
-		return driver{connect: connectWith(postgres.Connect), defaultSchema: postgres.DefaultSchema, ddl: postgres.DDL, constraintDDL: postgres.ConstraintDDL}, nil
-	case "clickhouse":
-		return driver{connect: connectWith(clickhouse.Connect), defaultSchema: clickhouse.DefaultSchema, ddl: clickhouse.DDL}, nil
-	}
-	return driver{}, errors.New("the DSN must begin with postgres:// or clickhouse://")
+var drivers = map[loaderv1.Database]driver{
+	loaderv1.Database_DATABASE_POSTGRES:   {connect: connectWith(postgres.Connect), defaultSchema: postgres.DefaultSchema, ddl: postgres.DDL, constraintDDL: postgres.ConstraintDDL},
+	loaderv1.Database_DATABASE_CLICKHOUSE: {connect: connectWith(clickhouse.Connect), defaultSchema: clickhouse.DefaultSchema, ddl: clickhouse.DDL},
 }
 
 func connectWith[D database](connect func(context.Context, loader.DSN, loader.DatabaseOptions) (D, error)) connectFunc {
@@ -60,6 +57,8 @@ type databaseFlags struct {
 	connections int
 	writeMode   string
 	effort      effortFlags
+	// loads says that the command is of no use on a server that is read-only.
+	loads bool
 }
 
 // register adds --dsn alone, which is all that a command needs if it loads nothing.
@@ -70,6 +69,7 @@ func (f *databaseFlags) register(flags *pflag.FlagSet) {
 
 func (f *databaseFlags) registerForLoading(flags *pflag.FlagSet) {
 	f.register(flags)
+	f.loads = true
 	flags.IntVar(&f.connections, "db-connections", f.connections, "most connections to the database; one is kept for the ledger and one for live blocks")
 	flags.StringVar(&f.writeMode, "write-mode", f.writeMode, "how rows are sent: auto, copy, batch-insert or row-insert")
 	f.effort.register(flags)
@@ -99,13 +99,11 @@ func (f *databaseFlags) connect(ctx context.Context) (database, error) {
 	if err != nil {
 		return nil, err
 	}
-	d, err := driverFor(dsn)
-	if err != nil {
-		return nil, err
-	}
-	return d.connect(ctx, dsn, loader.DatabaseOptions{Connections: f.connections, WriteMode: mode})
+	return drivers[dsn.Database].connect(ctx, dsn, loader.DatabaseOptions{Connections: f.connections, WriteMode: mode, Writes: f.loads})
 }
 
+// loaderConfig also has db report to the loader's log.
 func (f *databaseFlags) loaderConfig(db database, log *slog.Logger) loader.Config {
+	db.LogTo(log)
 	return loader.Config{Database: db, Connections: f.connections, Effort: f.effort.value(), Log: log}
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,9 +8,11 @@ import (
 	"github.com/spf13/pflag"
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
+	"github.com/weir-data/weir/services/loader"
 	"github.com/weir-data/weir/services/loader/clickhouse"
 	"github.com/weir-data/weir/services/loader/ledger"
 	"github.com/weir-data/weir/services/loader/poolviews"
+	"github.com/weir-data/weir/services/loader/postgres"
 	"github.com/weir-data/weir/services/reader"
 )
 
@@ -40,8 +41,10 @@ func (f *readerFlags) open(ctx context.Context) (*openDataset, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &openDataset{schema: cmp.Or(f.schema, db.DefaultSchema()), db: db}
-	if d.Ledger, err = d.readLedger(ctx); err == nil {
+	d := &openDataset{db: db}
+	if d.schema, err = loader.ChooseSchema(ctx, db, f.schema); err != nil {
+		err = fmt.Errorf("schema %q: %w", d.schema, err)
+	} else if d.Ledger, err = d.readLedger(ctx); err == nil {
 		d.rows, err = f.connect(db.Kind(), d.schema)
 	}
 	if err != nil {
@@ -57,7 +60,11 @@ func (f *readerFlags) connect(kind loaderv1.Database, schema string) (*reader.Co
 		return nil, err
 	}
 	if kind == loaderv1.Database_DATABASE_POSTGRES {
-		return reader.OpenPostgres(*dsn.URL, schema)
+		config, err := postgres.ParseConfig(dsn)
+		if err != nil {
+			return nil, err
+		}
+		return reader.OpenPostgres(*config.ConnConfig, schema), nil
 	}
 	options, err := clickhouse.ParseOptions(dsn)
 	if err != nil {

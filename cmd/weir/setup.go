@@ -90,7 +90,8 @@ func (f *setupFlags) printDDL(p *program, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	d, err := driverFor(dsn)
+	d := drivers[dsn.Database]
+	defaultSchema, err := d.defaultSchema(dsn)
 	if err != nil {
 		return err
 	}
@@ -98,7 +99,7 @@ func (f *setupFlags) printDDL(p *program, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	name := cmp.Or(f.dataset.schema, d.defaultSchema(dsn))
+	name := cmp.Or(f.dataset.schema, defaultSchema)
 	statements, err := d.ddl(name, derived.Layout)
 	if err != nil {
 		return err

@@ -35,11 +35,13 @@ func Connect(t testing.TB, dsn string, mode loader.WriteMode) loader.Database {
 	if IsClickHouse(dsn) {
 		db, err := clickhouse.Connect(t.Context(), parsed, options)
 		require.NoError(t, err)
+		db.LogTo(Log(t))
 		t.Cleanup(db.Close)
 		return db
 	}
 	db, err := postgres.Connect(t.Context(), parsed, options)
 	require.NoError(t, err)
+	db.LogTo(Log(t))
 	t.Cleanup(db.Close)
 	return db
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/weir-data/weir/pkg/span"
 	"github.com/weir-data/weir/services/extractor"
 	"github.com/weir-data/weir/services/loader"
+	"github.com/weir-data/weir/services/loader/postgres"
 	"github.com/weir-data/weir/services/reader"
 )
 
@@ -89,8 +90,9 @@ func newHistory(b *testing.B, dsn string, rows uint64) history {
 	} else {
 		parsed, err := loader.ParseDSN(dsn)
 		require.NoError(b, err)
-		h.rows, err = reader.OpenPostgres(*parsed.URL, "public")
+		config, err := postgres.ParseConfig(parsed)
 		require.NoError(b, err)
+		h.rows = reader.OpenPostgres(*config.ConnConfig, "public")
 	}
 	b.Cleanup(func() { _ = h.rows.Close() })
 	return h

@@ -68,7 +68,7 @@ func (s *Server) apply(ctx context.Context, segment Segment) (ledger.Range, time
 	if err != nil {
 		commit.SetStatus(codes.Error, "not committed")
 		// A driver reports a broken stream in its own words, which lose the cause.
-		return ledger.Range{}, 0, cmp.Or(segment.Chunks.failure(), err)
+		return ledger.Range{}, 0, cmp.Or(segment.Chunks.failure(), keptInSpool(segment.Step, err))
 	}
 	took := time.Since(began)
 	commitDuration.Record(ctx, took.Seconds(), ofSchema(segment.Schema))

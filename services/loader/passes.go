@@ -79,6 +79,9 @@ func (s *Server) startPass(pass Pass, log *passLog) <-chan error {
 		case s.alive.Err() != nil && err != nil:
 			err = status.Error(codes.Unavailable, "the loader is stopping: the pass keeps what it has finished, so run it again")
 		case err != nil:
+			if isRefusal(err) { // statusOf logs the others.
+				s.log.Error("the pass has stopped", "schema", pass.Schema, "error", err)
+			}
 			err = s.statusOf(pass.Schema, err)
 		case len(failed) > 0:
 			err = status.Errorf(codes.FailedPrecondition, "the pass did all but %s; the first failed so: %s (docs/constraints.md)", listNames(failed), failed[0].GetFailure())

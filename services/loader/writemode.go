@@ -30,4 +30,6 @@ type DatabaseOptions struct {
 	// Connections is the most that may be open at once, and at least MinConnections.
 	Connections int
 	WriteMode   WriteMode
+	// Writes refuses a server that is read-only.
+	Writes bool
 }

@@ -5,9 +5,7 @@ package reader
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
-	"net/url"
 	"strings"
 
 	"github.com/ClickHouse/clickhouse-go/v2"
@@ -24,17 +22,8 @@ type Conn struct {
 }
 
 // OpenPostgres returns a connection to a PostgreSQL schema.
-func OpenPostgres(dsn url.URL, schema string) (*Conn, error) {
-	dsn.Scheme = "postgres"
-	config, err := pgx.ParseConfig(dsn.String())
-	if err != nil {
-		// The error itself quotes the DSN.
-		return nil, errors.New("an option in the DSN is invalid")
-	}
-	// PgBouncer keeps no prepared statement.
-	config.DefaultQueryExecMode = pgx.QueryExecModeExec
-	config.RuntimeParams["client_encoding"] = "UTF8"
-	return &Conn{db: stdlib.OpenDB(*config), schema: schema}, nil
+func OpenPostgres(config pgx.ConnConfig, schema string) *Conn {
+	return &Conn{db: stdlib.OpenDB(config), schema: schema}
 }
 
 // OpenClickHouse returns a connection to a ClickHouse database.

@@ -22,22 +22,20 @@ package clickhouse
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"net"
-	"strconv"
-	"strings"
+	"log/slog"
+	"slices"
 	"sync"
-	"time"
 
 	"github.com/ClickHouse/ch-go"
-	driver "github.com/ClickHouse/clickhouse-go/v2"
+	"github.com/ClickHouse/ch-go/proto"
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
 	"github.com/weir-data/weir/services/loader"
 )
 
-const defaultConnectTimeout = 10 * time.Second
+// The oldest version that the tests run.
+const oldestMajor, oldestMinor = 25, 8
 
 // Database implements loader.Database.
 type Database struct {
@@ -60,78 +58,41 @@ func Connect(ctx context.Context, dsn loader.DSN, o loader.DatabaseOptions) (*Da
 	}
 	db := &Database{
 		pool:          newPool(dialOptions(options), max(o.Connections, loader.MinConnections)),
-		defaultSchema: DefaultSchema(dsn),
+		defaultSchema: schemaOf(dsn, options),
 	}
-	// A query, because only that shows a setting in the DSN to be wrong.
-	if err := db.pool.with(ctx, func(c *conn) error { return c.exec(ctx, `SELECT 1 WHERE 0`) }); err != nil {
+	if err := db.meet(ctx, dsn); err != nil {
 		db.Close()
-		return nil, fmt.Errorf("cannot connect to ClickHouse at %s as %q: %w; check the DSN, whose port must be "+
-			"the native protocol's (9000, or 9440 with secure=true)", options.Addr[0], cmp.Or(options.Auth.Username, ch.DefaultUser), err)
+		return nil, err
 	}
 	return db, nil
 }
 
-// DefaultSchema is the database that dsn names.
-func DefaultSchema(dsn loader.DSN) string {
-	return cmp.Or(dsn.Schema, dsn.URL.Query().Get("database"), strings.TrimPrefix(dsn.URL.Path, "/"), ch.DefaultDatabase)
-}
-
-// ParseOptions reads a DSN as clickhouse-go does, and fills in the usual port.
-func ParseOptions(dsn loader.DSN) (*driver.Options, error) {
-	options, err := driver.ParseDSN(dsn.URL.String())
+// meet checks that the server lets Weir in, and will do.
+func (db *Database) meet(ctx context.Context, dsn loader.DSN) error {
+	var server proto.ServerHello
+	var canLift bool
+	err := db.pool.with(ctx, func(c *conn) (err error) {
+		server = c.client.ServerInfo()
+		// As the first query, it also shows whether the settings in the DSN are right.
+		canLift, err = c.any(ctx, `system.settings WHERE name = 'max_execution_time' AND NOT readonly AND min IS NULL AND max IS NULL`)
+		return err
+	})
+	if version := []int{server.Major, server.Minor}; server.Major > 0 && slices.Compare(version, []int{oldestMajor, oldestMinor}) < 0 {
+		return fmt.Errorf("the server is ClickHouse %d.%d, and Weir needs %d.%d or later: upgrade it", server.Major, server.Minor, oldestMajor, oldestMinor)
+	}
 	if err != nil {
-		return nil, fmt.Errorf("the DSN for %s: %w", dsn.URL.Host, err)
+		return loginFailure(dsn, err)
 	}
-	if len(options.Addr) > 1 {
-		return nil, errors.New("the DSN names several ClickHouse servers, and a dataset lives on one: name only that one")
+	if canLift {
+		// It would end a large insert, or a DELETE, at every try.
+		db.pool.closeIdle()
+		db.pool.options.Settings = append(db.pool.options.Settings, ch.SettingInt("max_execution_time", 0))
 	}
-	if dsn.URL.Port() == "" {
-		port := ch.DefaultPort
-		if options.TLS != nil {
-			port = 9440
-		}
-		options.Addr[0] = net.JoinHostPort(dsn.URL.Hostname(), strconv.Itoa(port))
-	}
-	return options, nil
+	return nil
 }
 
-var compressions = map[driver.CompressionMethod]ch.Compression{
-	driver.CompressionLZ4:   ch.CompressionLZ4,
-	driver.CompressionLZ4HC: ch.CompressionLZ4HC,
-	driver.CompressionZSTD:  ch.CompressionZSTD,
-}
-
-// requiredSettings come after the DSN's and the user's profile's, and so win.
-var requiredSettings = []ch.Setting{
-	// A statement that has returned has had its effect, and a read sees it.
-	{Key: "async_insert", Value: "0"},
-	{Key: "lightweight_deletes_sync", Value: "2"},
-	{Key: "use_query_cache", Value: "0"},
-	// The lease column is MATERIALIZED, which keeps it out of SELECT *.
-	{Key: "insert_allow_materialized_columns", Value: "1"},
-	// A segment of sparse rows may span any number of months.
-	{Key: "max_partitions_per_insert_block", Value: "0"},
-	{Key: "max_query_size", Value: strconv.Itoa(16 << 20)},
-}
-
-func dialOptions(o *driver.Options) ch.Options {
-	timeout := cmp.Or(o.DialTimeout, defaultConnectTimeout)
-	dial := ch.Options{
-		Address:  o.Addr[0],
-		Database: "system", // It always exists. Every statement names its own.
-		User:     o.Auth.Username, Password: o.Auth.Password,
-		TLS: o.TLS, ClientName: "weir",
-		DialTimeout: timeout, HandshakeTimeout: timeout,
-	}
-	if o.Compression != nil {
-		dial.Compression = compressions[o.Compression.Method]
-	}
-	for name, value := range o.Settings {
-		dial.Settings = append(dial.Settings, ch.Setting{Key: name, Value: fmt.Sprint(value), Important: true})
-	}
-	dial.Settings = append(dial.Settings, requiredSettings...)
-	return dial
-}
+// LogTo says where long waits are reported. Call it before the database is used.
+func (db *Database) LogTo(log *slog.Logger) { db.pool.log = log }
 
 // Close waits for the connections in use, and closes all.
 func (db *Database) Close() { db.pool.close() }

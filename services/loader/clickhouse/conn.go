@@ -3,40 +3,93 @@ package clickhouse
 import (
 	"cmp"
 	"context"
-	"errors"
+	"crypto/rand"
+	"crypto/tls"
 	"fmt"
+	"net"
+	"regexp"
 	"strings"
 	"time"
 
 	"github.com/ClickHouse/ch-go"
 	"github.com/ClickHouse/ch-go/proto"
 
-	"github.com/weir-data/weir/services/loader/ledger"
+	"github.com/weir-data/weir/services/loader/watch"
 )
 
 // conn is one connection, for one goroutine at a time.
-type conn struct{ client *ch.Client }
+type conn struct {
+	client *ch.Client
+	socket *watch.Socket
+	// pool is nil for a connection that only asks about another, and is not watched itself.
+	pool *pool
+}
+
+// watchedReads leaves writes to the TCPConn, which sends a block's columns in one system call.
+type watchedReads struct {
+	*net.TCPConn
+	socket *watch.Socket
+}
+
+func (w watchedReads) Read(p []byte) (int, error) { return w.socket.Read(p) }
+
+func dial(ctx context.Context, o ch.Options) (*conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, o.DialTimeout)
+	defer cancel()
+	tcp, err := new(net.Dialer).DialContext(ctx, "tcp", o.Address)
+	if err != nil {
+		return nil, err
+	}
+	c := &conn{socket: &watch.Socket{Conn: tcp}}
+	var carrier net.Conn = watchedReads{tcp.(*net.TCPConn), c.socket}
+	if o.TLS != nil {
+		config := o.TLS.Clone()
+		host, _, _ := net.SplitHostPort(o.Address) // It has just been dialed.
+		config.ServerName = cmp.Or(config.ServerName, host)
+		carrier = tls.Client(carrier, config)
+	}
+	if c.client, err = ch.Connect(ctx, carrier, o); err != nil {
+		_ = tcp.Close()
+		return nil, fmt.Errorf("log in at %s: %w", tcp.RemoteAddr(), err)
+	}
+	return c, nil
+}
 
 func (c *conn) close() { _ = c.client.Close() } // The error is that it was closed already.
 
-func (c *conn) answers(ctx context.Context, timeout time.Duration) bool {
+func (c *conn) ping(ctx context.Context, timeout time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	return c.client.Ping(ctx) == nil
+	return c.client.Ping(ctx)
 }
+
+// statementHead matches a statement up to the table that it is about, if it names one.
+var statementHead = regexp.MustCompile("^(?s:(SELECT) .*?( FROM )|([A-Z ]+))(" + quotedName + `\.(?:` + quotedName + `|\w+))`)
+
+const quotedName = "`(?:[^`\\\\]|\\\\.)*`"
 
 // do runs q, and closes the connection if it may be left in mid-conversation.
 func (c *conn) do(ctx context.Context, q ch.Query) error {
+	q.QueryID = cmp.Or(q.QueryID, rand.Text())
+	if c.pool != nil {
+		defer c.socket.Watch(follow(c.pool, &q), c.pool.log)()
+	}
 	// ch-go heeds its context only between packets.
 	stop := context.AfterFunc(ctx, c.close)
-	err := c.client.Do(ctx, q)
+	err := c.socket.Explain(c.client.Do(ctx, q))
 	if !stop() || err != nil && (q.Input != nil || !ch.IsException(err)) {
 		c.close()
 	}
-	if err != nil {
-		return cmp.Or(context.Cause(ctx), classify(err))
+	if err == nil {
+		return nil
 	}
-	return nil
+	if exception, ok := ch.AsException(err); ok {
+		err = exception
+	}
+	if head := statementHead.FindStringSubmatch(q.Body); head != nil {
+		err = fmt.Errorf("%s: %w", strings.Join(head[1:], ""), err)
+	}
+	return cmp.Or(context.Cause(ctx), classify(err))
 }
 
 // exec runs a statement, and drops whatever it returns.
@@ -68,38 +121,6 @@ func (c *conn) any(ctx context.Context, from string) (found bool, err error) {
 	err = c.query(ctx, `SELECT 1 FROM `+from+` LIMIT 1`, func(int) { found = true }, new(proto.ColUInt8))
 	return found, err
 }
-
-// permanentErrors come back at every retry. Code 497 is ACCESS_DENIED, 344 SUPPORT_IS_DISABLED.
-var permanentErrors = []proto.Error{
-	proto.ErrAuthenticationFailed, proto.ErrUnknownUser, proto.ErrWrongPassword, proto.ErrRequiredPassword,
-	proto.ErrReadonly, proto.ErrUnknownSetting, proto.ErrNotImplemented, 497, 344,
-	proto.ErrSyntaxError, proto.ErrBadArguments, proto.ErrIncorrectQuery, proto.ErrArgumentOutOfBound,
-	proto.ErrIllegalColumn, proto.ErrIllegalTypeOfArgument, proto.ErrUnknownIdentifier, proto.ErrTypeMismatch,
-	proto.ErrNoSuchColumnInTable, proto.ErrSizesOfArraysDoesntMatch, proto.ErrTooLargeStringSize,
-	violatedConstraint,
-}
-
-const violatedConstraint proto.Error = 469
-
-// classify tells a fence, and the server's permanent errors, from those worth a retry.
-func classify(err error) error {
-	exception, ok := ch.AsException(err)
-	if !ok {
-		return err
-	}
-	switch {
-	case exception.IsCode(proto.ErrQueryWasCancelled),
-		exception.IsCode(violatedConstraint) && strings.Contains(exception.Message, "Constraint `"+ownPrefix):
-		return errFenced
-	case exception.IsCode(permanentErrors...):
-		return ledger.Refusef("%w", exception)
-	}
-	return exception
-}
-
-var errFenced = fmt.Errorf("%w: ClickHouse stopped a write that had lost its lease", ledger.ErrStale)
-
-func isRefusal(err error) bool { return errors.As(err, &ledger.RefusalError{}) }
 
 // sleep waits for d, or for ctx to end.
 func sleep(ctx context.Context, d time.Duration) error {

@@ -2,6 +2,9 @@ package clickhouse
 
 import (
 	"context"
+	"errors"
+	"log/slog"
+	"os"
 
 	"github.com/ClickHouse/ch-go"
 	"golang.org/x/sync/semaphore"
@@ -12,6 +15,7 @@ import (
 // restored meanwhile breaks them, so nothing is recorded on top of lost rows.
 type pool struct {
 	options ch.Options
+	log     *slog.Logger
 	size    int64
 	idle    chan *conn
 	// segments is one short of all, which leaves a connection for the ledger.
@@ -21,6 +25,7 @@ type pool struct {
 func newPool(options ch.Options, size int) *pool {
 	return &pool{
 		options:  options,
+		log:      slog.Default(),
 		size:     int64(size),
 		idle:     make(chan *conn, size),
 		all:      semaphore.NewWeighted(int64(size)),
@@ -73,13 +78,26 @@ func (p *pool) take(ctx context.Context) (*conn, error) {
 	for {
 		select {
 		case c := <-p.idle:
-			if c.answers(ctx, p.options.DialTimeout) {
+			err := c.ping(ctx, p.options.DialTimeout)
+			if err == nil {
 				return c, nil
 			}
 			c.close()
+			if errors.Is(err, os.ErrDeadlineExceeded) && ctx.Err() == nil {
+				p.log.Warn("an idle connection to the database went silent, so all were closed: " +
+					"unless the server has stalled, look for a proxy or a firewall that drops open connections")
+				p.closeIdle() // Or each would take as long.
+			}
 		default:
-			client, err := ch.Dial(ctx, p.options)
-			return &conn{client}, classify(err)
+			c, err := dial(ctx, p.options)
+			if ch.IsException(err) {
+				err = classify(err)
+			}
+			if err != nil {
+				return nil, err
+			}
+			c.pool = p
+			return c, nil
 		}
 	}
 }
@@ -93,7 +111,16 @@ func (p *pool) put(c *conn) {
 func (p *pool) close() {
 	_ = p.all.Acquire(context.Background(), p.size) // Fails only when its context ends.
 	defer p.all.Release(p.size)
-	for len(p.idle) > 0 {
-		(<-p.idle).close()
+	p.closeIdle()
+}
+
+func (p *pool) closeIdle() {
+	for {
+		select {
+		case c := <-p.idle:
+			c.close()
+		default:
+			return
+		}
 	}
 }

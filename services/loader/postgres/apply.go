@@ -28,7 +28,7 @@ func (db *Database) Apply(ctx context.Context, s loader.Segment) (record ledger.
 		}
 		if undone := s.Step.Undone(); !undone.Empty() {
 			if err := deleteBlocks(ctx, tx, s.Schema, s.Layout, undone); err != nil {
-				return err
+				return fmt.Errorf("delete from the dataset's tables: %w", err)
 			}
 		}
 		if err := db.writeRows(ctx, tx, s); err != nil {
@@ -68,9 +68,10 @@ func (db *Database) writeRows(ctx context.Context, tx pgx.Tx, s loader.Segment) 
 	}
 	chunk, err := s.Chunks.Next()
 	for err == nil {
-		rows := &tableRows{chunks: s.Chunks, table: chunk.Table, ahead: chunk}
-		if err := db.writeTable(ctx, tx.Conn().PgConn(), s.Schema, s.Layout.Tables[chunk.Table], rows); err != nil {
-			return err
+		table := s.Layout.Tables[chunk.Table]
+		rows := &tableRows{chunks: s.Chunks, socket: socketOf(tx.Conn()), table: chunk.Table, ahead: chunk}
+		if err := db.writeTable(ctx, tx.Conn().PgConn(), s.Schema, table, rows); err != nil {
+			return fmt.Errorf("write to table %s: %w", tableName(s.Schema, table), err)
 		}
 		chunk, err = rows.ahead, rows.err
 	}
@@ -94,6 +95,7 @@ func (db *Database) writeTable(ctx context.Context, conn *pgconn.PgConn, schemaN
 // tableRows is the run of a segment's chunks that belong to one table.
 type tableRows struct {
 	chunks *loader.Chunks
+	socket *socket
 	table  int
 	// ahead is the chunk read last. After the run, it is the next table's first, unless err is set.
 	ahead loader.Chunk
@@ -106,7 +108,9 @@ type tableRows struct {
 // next returns the table's next chunk, or io.EOF.
 func (t *tableRows) next() (loader.Chunk, error) {
 	if t.begun && t.ahead.Table == t.table {
+		resume := t.socket.Pause()
 		t.ahead, t.err = t.chunks.Next()
+		resume()
 	}
 	t.begun = true
 	if t.err != nil {

@@ -41,8 +41,20 @@ func (b builder) build(ctx context.Context, c constraint) error {
 	return err
 }
 
+func (b builder) read(ctx context.Context, do func(pgx.Tx) error) error {
+	return pgx.BeginTxFunc(ctx, b.conn, withPreamble(b.conn, reading), do)
+}
+
+func (b builder) readCatalog(ctx context.Context) (found catalog, err error) {
+	err = b.read(ctx, func(tx pgx.Tx) error {
+		found, err = readCatalog(ctx, tx, b.schema)
+		return err
+	})
+	return found, err
+}
+
 func (b builder) resume(ctx context.Context, c constraint) error {
-	found, err := readCatalog(ctx, b.conn, b.schema)
+	found, err := b.readCatalog(ctx)
 	if err != nil {
 		return err
 	}
@@ -72,7 +84,7 @@ func (b builder) resume(ctx context.Context, c constraint) error {
 
 // drop removes what Weir has made of c, if anything.
 func (b builder) drop(ctx context.Context, c constraint) error {
-	found, err := readCatalog(ctx, b.conn, b.schema)
+	found, err := b.readCatalog(ctx)
 	switch o, own := found.own(c); {
 	case err != nil || !own:
 		return err
@@ -88,17 +100,24 @@ func (b builder) drop(ctx context.Context, c constraint) error {
 // session's. All three go in one write, which keeps PgBouncer from handing the
 // session to anyone else before the settings are reset.
 func (b builder) concurrently(ctx context.Context, statement string) error {
-	const configure = `SELECT set_config('maintenance_work_mem', $1, false), set_config('statement_timeout', $2, false), set_config('lock_timeout', $2, false)`
-	var workMem []byte // NULL is the server's setting.
+	workMem := "NULL" // which is the role's own setting
 	if b.workMem > 0 {
-		workMem = fmt.Appendf(nil, "%dkB", b.workMem>>10)
+		workMem = fmt.Sprintf("'%dkB'", b.workMem>>10)
+	}
+	configure := func(lock, workMem, timeout string) string {
+		calls := "SELECT " + lock + markOf(b.conn) + ", set_config('maintenance_work_mem', " + workMem + ", false)"
+		for _, name := range timeouts(b.conn) {
+			calls += ", set_config('" + name + "', " + timeout + ", false)"
+		}
+		return calls
 	}
 	pipeline := b.conn.PgConn().StartPipeline(ctx)
-	for _, step := range []struct {
-		sql    string
-		values [][]byte
-	}{{configure, [][]byte{workMem, []byte("0")}}, {passTag(b.schema) + statement, nil}, {configure, [][]byte{nil, nil}}} {
-		pipeline.SendQueryParams(step.sql, step.values, nil, nil, nil)
+	for _, sql := range []string{
+		configure("pg_advisory_lock_shared", workMem, "'0'"),
+		passTag(b.schema) + statement,
+		configure("pg_advisory_unlock_shared", "NULL", "NULL"),
+	} {
+		pipeline.SendQueryParams(sql, nil, nil, nil, nil)
 		pipeline.SendPipelineSync()
 	}
 	return errors.Join(pipeline.Flush(), pipeline.Close())
@@ -114,14 +133,31 @@ func (b builder) briefly(ctx context.Context, c constraint, statement string) er
 	pause.InitialInterval, pause.Multiplier, pause.MaxInterval = firstLockWait, 2, 6*longestLockWait
 	_, err := backoff.Retry(ctx, func() (struct{}, error) {
 		// One message is one transaction, which the server ends by itself. A loader that stalls keeps no lock.
-		_, err := b.conn.Exec(ctx, fmt.Sprintf("%sSET LOCAL lock_timeout = %d; %s", passTag(b.schema), wait.Milliseconds(), statement))
+		_, err := b.conn.Exec(ctx, fmt.Sprintf("%s%s; SET LOCAL lock_timeout = %d; %s", passTag(b.schema), preamble(b.conn), wait.Milliseconds(), statement))
 		if refusal, ok := errors.AsType[*pgconn.PgError](err); !ok || refusal.Code != lockNotAvailable && refusal.Code != deadlockDetected {
 			return struct{}{}, backoff.Permanent(err)
 		}
 		if wait = min(2*wait, longestLockWait); wait == longestLockWait {
-			b.say(fmt.Sprintf("still waiting to lock %s, which a long transaction is using", c.table))
+			b.say(fmt.Sprintf("still waiting to lock %s, which is in use by %s", c.table, b.holder(ctx, c)))
 		}
 		return struct{}{}, err
 	}, backoff.WithBackOff(pause), backoff.WithMaxElapsedTime(0))
 	return err
+}
+
+// holder describes the oldest transaction that has a lock on a table which c needs.
+func (b builder) holder(ctx context.Context, c constraint) string {
+	tables := []string{c.table}
+	if c.kind == foreignKey {
+		tables = append(tables, c.parent, schema.BlocksTable)
+	}
+	holder := "a long transaction"
+	// If it has ended meanwhile, or cannot be seen, that will have to do.
+	_ = b.read(ctx, func(tx pgx.Tx) error {
+		return tx.QueryRow(ctx, `SELECT `+describeHolder+` FROM pg_locks l JOIN pg_stat_activity holder USING (pid)
+			JOIN pg_class t ON t.oid = l.relation JOIN pg_namespace n ON n.oid = t.relnamespace
+			WHERE l.granted AND holder.datname = current_database() AND n.nspname = $1 AND t.relname = ANY ($2::text[])
+			ORDER BY holder.xact_start NULLS FIRST LIMIT 1`, b.schema, tables).Scan(&holder)
+	})
+	return holder
 }

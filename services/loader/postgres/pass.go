@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -107,11 +108,11 @@ func (p *pass) runWave(ctx context.Context, wave []constraint) error {
 }
 
 func (p *pass) runTable(ctx context.Context, constraints []constraint) error {
-	conn, err := p.db.dial(ctx)
+	conn, hangUp, err := p.db.dial(ctx)
 	if err != nil {
 		return err
 	}
-	defer hangUp(conn)
+	defer hangUp()
 	b := builder{conn: conn, schema: p.Schema, workMem: p.WorkMem, say: p.say}
 	for _, c := range constraints {
 		step, doing, did, state := b.build, "building", "built", loaderv1.Constraint_STATE_PRESENT
@@ -124,7 +125,7 @@ func (p *pass) runTable(ctx context.Context, constraints []constraint) error {
 		err := step(ctx, c)
 		result, message := c.describe(state), did+" "+what
 		if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && !conn.IsClosed() && ctx.Err() == nil {
-			after, err := readCatalog(ctx, conn, p.Schema)
+			after, err := b.readCatalog(ctx)
 			if err != nil {
 				return err
 			}
@@ -176,8 +177,9 @@ func (p *pass) settle(ctx context.Context) error {
 // working on, and which that pass will analyze.
 func (db *Database) Analyze(ctx context.Context, schemaName string, d ledger.Dataset) error {
 	for _, table := range d.Layout.Tables {
-		if _, err := db.pool.Exec(ctx, `ANALYZE (SKIP_LOCKED) `+tableName(schemaName, table)); err != nil {
-			return classify(err)
+		analyze := func(tx pgx.Tx) error { return execAll(ctx, tx, `ANALYZE (SKIP_LOCKED) `+tableName(schemaName, table)) }
+		if err := db.transact(ctx, analyze); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -41,11 +41,11 @@ func passIsRunning(ctx context.Context, q querier, schemaName string) (bool, err
 // the simple protocol alone: an open portal would keep a snapshot, and CREATE
 // INDEX CONCURRENTLY would wait for it for ever.
 func (db *Database) withPassLock(ctx context.Context, schemaName string, waiting func(), do func(context.Context) error) error {
-	conn, err := db.dial(ctx)
+	conn, hangUp, err := db.dial(ctx)
 	if err != nil {
 		return err
 	}
-	defer hangUp(conn)
+	defer hangUp()
 	if err := takePassLock(ctx, conn, schemaName, sync.OnceFunc(waiting)); err != nil {
 		return err
 	}
@@ -76,7 +76,7 @@ func (db *Database) withPassLock(ctx context.Context, schemaName string, waiting
 
 func takePassLock(ctx context.Context, conn *pgx.Conn, schemaName string, waiting func()) error {
 	const simple = pgx.QueryExecModeSimpleProtocol
-	if _, err := conn.Exec(ctx, `BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = `+heartbeatLapsed); err != nil {
+	if _, err := conn.Exec(ctx, `BEGIN ISOLATION LEVEL READ COMMITTED; `+preamble(conn)+`; SET LOCAL idle_in_transaction_session_timeout = `+heartbeatLapsed); err != nil {
 		return err
 	}
 	for {
@@ -101,12 +101,13 @@ func takePassLock(ctx context.Context, conn *pgx.Conn, schemaName string, waitin
 }
 
 // dial opens a connection outside the pool, so that a pass of hours takes none from segments.
-func (db *Database) dial(ctx context.Context) (*pgx.Conn, error) {
-	return pgx.ConnectConfig(ctx, db.pool.Config().ConnConfig)
-}
-
-func hangUp(conn *pgx.Conn) {
-	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
-	defer cancel()
-	_ = conn.Close(ctx)
+func (db *Database) dial(ctx context.Context) (conn *pgx.Conn, hangUp func(), err error) {
+	if conn, err = db.pool.dial(ctx); err != nil {
+		return nil, nil, err
+	}
+	stopWatching := db.pool.watch(conn)
+	return conn, func() {
+		stopWatching()
+		closeConn(conn)
+	}, nil
 }

@@ -6,103 +6,91 @@
 package postgres
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"net"
-	"slices"
-	"strconv"
-	"time"
+	"log/slog"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/pgxpool"
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
 	"github.com/weir-data/weir/services/loader"
-	"github.com/weir-data/weir/services/loader/ledger"
 )
 
-const defaultConnectTimeout = 10 * time.Second
+// oldestVersion is the oldest that the tests run.
+const oldestVersion = 14
 
 // Database implements loader.Database.
 type Database struct {
-	pool          *pgxpool.Pool
-	defaultSchema string
+	pool          *pool
+	defaultSchema defaultSchema
 	mode          loader.WriteMode
+	// foundReadOnly says that the server took no writes when this process connected.
+	foundReadOnly bool
 }
 
-// Connect opens a pool, and checks that the server lets it in.
+// Connect opens a pool, and checks that the server lets it in and will do.
 func Connect(ctx context.Context, dsn loader.DSN, o loader.DatabaseOptions) (*Database, error) {
-	u := *dsn.URL
-	u.Scheme = "postgres"
-	config, err := pgxpool.ParseConfig(u.String())
-	if err != nil {
-		// The error itself quotes the DSN. Only its cause is safe to show.
-		return nil, fmt.Errorf("the DSN for %s: %w", u.Host, cmp.Or(errors.Unwrap(err), errors.New("an option is invalid")))
-	}
-	config.MaxConns = int32(max(o.Connections, loader.MinConnections))
-	conn := config.ConnConfig
-	conn.DefaultQueryExecMode = pgx.QueryExecModeExec
-	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, defaultConnectTimeout)
-	conn.RuntimeParams["application_name"] = cmp.Or(conn.RuntimeParams["application_name"], "weir")
-	conn.RuntimeParams["client_encoding"] = "UTF8"
-
-	pool, err := pgxpool.NewWithConfig(ctx, config)
+	config, err := ParseConfig(dsn)
 	if err != nil {
 		return nil, err
 	}
-	if err := pool.Ping(ctx); err != nil {
-		pool.Close()
-		address := net.JoinHostPort(conn.Host, strconv.Itoa(int(conn.Port)))
-		return nil, fmt.Errorf("cannot connect to PostgreSQL at %s as %q: %w; check the DSN", address, conn.User, firstCause(err))
+	config.MaxConns = int32(max(o.Connections, loader.MinConnections))
+	db := &Database{mode: o.WriteMode}
+	if db.pool, err = newPool(ctx, config); err != nil {
+		return nil, fmt.Errorf("open a pool of connections: %w", err)
 	}
-	return &Database{pool: pool, defaultSchema: DefaultSchema(dsn), mode: o.WriteMode}, nil
+	if err = db.meet(ctx, dsn); err == nil && o.Writes && db.foundReadOnly {
+		err = errReadOnly
+	}
+	if err != nil {
+		db.Close()
+		return nil, err
+	}
+	return db, nil
 }
 
-// DefaultSchema is the schema that dsn names.
-func DefaultSchema(dsn loader.DSN) string { return cmp.Or(dsn.Schema, "public") }
-
-// firstCause picks one line from pgx's report of every address and TLS mode that it tried.
-func firstCause(err error) error {
-	if refused, ok := errors.AsType[*pgconn.PgError](err); ok {
-		return refused
+// meet makes the first connection, and learns what the server is like.
+func (db *Database) meet(ctx context.Context, dsn loader.DSN) error {
+	conn, err := db.pool.conns.Acquire(ctx)
+	if err != nil {
+		return loginFailure(dsn, db.pool.conns.Config().ConnConfig, err)
 	}
-	if unreachable, ok := errors.AsType[*net.OpError](err); ok {
-		return unreachable.Err
+	defer conn.Release()
+	if version := majorVersion(conn.Conn()); version < oldestVersion {
+		return fmt.Errorf("the server is PostgreSQL %d, and Weir needs %d or later: upgrade it", version, oldestVersion)
 	}
-	return err
+	defer db.pool.watch(conn.Conn())()
+	var searchPath string
+	var existing []string
+	if err := conn.QueryRow(ctx, `SELECT current_setting('transaction_read_only')::bool, current_setting('search_path'),
+		ARRAY(SELECT name::text FROM unnest(current_schemas(false)) name WHERE NOT starts_with(name, 'pg_'))`,
+	).Scan(&db.foundReadOnly, &searchPath, &existing); err != nil {
+		return loginFailure(dsn, db.pool.conns.Config().ConnConfig, err) // A pooler logs in only now.
+	}
+	db.defaultSchema.choose(dsn, searchPath, existing)
+	return nil
 }
+
+// LogTo says where long waits are reported. Call it before the database is used.
+func (db *Database) LogTo(log *slog.Logger) { db.pool.log = log }
 
 // Close waits for the connections in use, and closes all.
-func (db *Database) Close() { db.pool.Close() }
+func (db *Database) Close() { db.pool.conns.Close() }
 
 // Kind implements loader.Database.
 func (db *Database) Kind() loaderv1.Database { return loaderv1.Database_DATABASE_POSTGRES }
 
-// DefaultSchema implements loader.Database.
-func (db *Database) DefaultSchema() string { return db.defaultSchema }
-
 // transact runs do in a transaction that sees what others commit meanwhile,
 // whatever the server's default.
 func (db *Database) transact(ctx context.Context, do func(pgx.Tx) error) error {
-	return classify(pgx.BeginTxFunc(ctx, db.pool, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, do))
-}
-
-// permanentClasses are the SQLSTATE classes of errors that come back at every
-// retry: unsupported, bad data, constraint, dependent objects, no such schema,
-// syntax or rights, and limits.
-var permanentClasses = []string{"0A", "22", "23", "2B", "3F", "42", "54"}
-
-// classify turns the server's permanent errors into refusals.
-func classify(err error) error {
-	pgErr, ok := errors.AsType[*pgconn.PgError](err)
-	if !ok || len(pgErr.Code) < 2 || !slices.Contains(permanentClasses, pgErr.Code[:2]) {
-		return err
+	err := pgx.BeginTxFunc(ctx, db.pool, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, do)
+	if hasCode(err, readOnlyTransaction) {
+		if db.foundReadOnly {
+			return errReadOnly
+		}
+		// After a failover, only a new connection reaches the new primary.
+		db.pool.conns.Reset()
+		return fmt.Errorf("the server has turned read-only, as in a failover: %w", err)
 	}
-	if pgErr.Code[:2] == "23" {
-		return ledger.Refusef("%w %s Nothing was written: mend the data, or run `weir constraints drop`", err, pgErr.Detail)
-	}
-	return ledger.Refusef("%w", err)
+	return classify(err)
 }
