@@ -56,14 +56,14 @@ SELECT sleepEachRow(1) FROM system.numbers SETTINGS max_block_size = 1 FORMAT Nu
 
 // clickHouseConfig asks for every grant that a server can be set to ask for.
 const clickHouseConfig = `<clickhouse>
-	<path>data/</path>
+	<path>%[1]s/</path>
 	<logger><level>warning</level><console>1</console></logger>
 	<send_crash_reports><enabled>false</enabled></send_crash_reports>
 	<listen_host>127.0.0.1</listen_host>
-	<http_port>%d</http_port>
-	%s
+	<http_port>%[2]d</http_port>
+	%[3]s
 	<background_schedule_pool_size>32</background_schedule_pool_size>
-	<access_control_path>data/access/</access_control_path>
+	<access_control_path>%[1]s/access/</access_control_path>
 	<access_control_improvements>
 		<select_from_system_db_requires_grant>true</select_from_system_db_requires_grant>
 		<table_engines_require_grant>true</table_engines_require_grant>
@@ -98,7 +98,7 @@ func (c clickHouse) command(s *Server) (*exec.Cmd, error) {
 		if o.Certificate != "" {
 			port = fmt.Sprintf(securePort, o.Port, html.EscapeString(o.Certificate), html.EscapeString(o.Key))
 		}
-		if err := os.WriteFile(s.path("config.xml"), fmt.Appendf(nil, clickHouseConfig, c.httpPort, port), 0o644); err != nil {
+		if err := os.WriteFile(s.path("config.xml"), fmt.Appendf(nil, clickHouseConfig, html.EscapeString(data), c.httpPort, port), 0o644); err != nil {
 			return nil, err
 		}
 		cmd = exec.Command(c.program, "server", "--config-file=config.xml")

@@ -24,8 +24,10 @@ const (
 
 // The versions that Weir is tested with.
 const (
-	OldestPostgres, NewestPostgres     = "14", "18"
-	OldestClickHouse, NewestClickHouse = "25.8", "26.7"
+	OldestPostgres   = "14"
+	NewestPostgres   = "18"
+	OldestClickHouse = "25.8"
+	NewestClickHouse = "26.7"
 )
 
 // Options say how a server runs. The zero value gives a durable server in a temporary directory.

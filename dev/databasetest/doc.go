@@ -1,0 +1,3 @@
+// Package databasetest runs the weir binary against databases as people have them: old ones,
+// restricted users, timeouts, triggers, locks, standbys, proxies, and DSNs as they are typed.
+package databasetest
