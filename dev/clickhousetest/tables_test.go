@@ -67,12 +67,13 @@ func TestKeysAndIndexes(t *testing.T) {
 	w.advance(103, 0)
 	w.advance(102, 0)
 
+	// Versions differ in whether they keep the brackets around a key.
 	require.Equal(t, []string{
-		"_blocks_ | (toYYYYMM(timestamp)) | (number) | (number)",
-		"declared | (toYYYYMM(_block_timestamp_), kind) | pool, toDate(at), _block_number_, _row_id_ | pool, toDate(at), _block_number_, _row_id_",
-		"keyed | (toYYYYMM(_block_timestamp_)) | (id) | id, _block_number_, _row_id_",
-		"plain | (toYYYYMM(_block_timestamp_)) | (_block_number_) | _block_number_, _row_id_",
-	}, r.lines(`SELECT concatWithSeparator(' | ', name, partition_key, primary_key, sorting_key) FROM system.tables
+		"_blocks_ | toYYYYMM(timestamp) | number | number",
+		"declared | toYYYYMM(_block_timestamp_), kind | pool, toDate(at), _block_number_, _row_id_ | pool, toDate(at), _block_number_, _row_id_",
+		"keyed | toYYYYMM(_block_timestamp_) | id | id, _block_number_, _row_id_",
+		"plain | toYYYYMM(_block_timestamp_) | _block_number_ | _block_number_, _row_id_",
+	}, r.lines(`SELECT arrayStringConcat(arrayMap(k -> if(startsWith(k, '('), substring(k, 2, -1), k), [name, partition_key, primary_key, sorting_key]), ' | ') FROM system.tables
 		WHERE database = currentDatabase() AND engine = 'ReplacingMergeTree' AND name != '_weir_ledger_' ORDER BY name`))
 	require.Contains(t, r.lines(`SHOW CREATE TABLE declared`)[0], "toDate(at) DESC")
 	require.Equal(t, []string{"declared _weir_block_ minmax 1", "declared by_note tokenbf_v1 4", "keyed _weir_block_ minmax 1"},
