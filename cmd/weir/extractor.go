@@ -14,7 +14,7 @@ import (
 )
 
 const packageHelp = `PACKAGE is pool-state, which is built in, or an .spkg by its path, its URL or
-name@version. The modules of pool-state are db_out (the default), events_out,
+its name[@version]. The modules of pool-state are db_out (the default), events_out,
 digest_out and keys_out.`
 
 func newExtractorCommand(a *app) *cobra.Command {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/spf13/pflag"
 
@@ -173,7 +174,7 @@ type mapper struct {
 func (m mapper) Block(b extractor.Block) error {
 	mapped, err := m.module.Map(b)
 	if err != nil {
-		return err
+		return fmt.Errorf("block %d: %w", b.Number, err)
 	}
 	return m.each(b.Number, mapped.Message)
 }

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/weir-data/weir/pkg/segment"
 	"github.com/weir-data/weir/pkg/span"
 	"github.com/weir-data/weir/services/verify"
 )
@@ -81,7 +82,7 @@ func (f *checkFlags) reload(ctx context.Context, a *app, d *openDataset, damaged
 	config.Blocks, config.Repair, config.FinalOnly, config.ResumeTail, config.Lowest, config.Constraints = damaged, true, true, false, nil, nil
 	config.Reloadable = damaged
 	err = runExtractor(ctx, a, config)
-	if err == nil || status.Code(err) == codes.FailedPrecondition {
+	if err == nil || status.Code(err) == codes.FailedPrecondition && !segment.HasSegments(config.Spool.Dir) {
 		err = errors.Join(err, os.RemoveAll(config.Spool.Dir))
 	}
 	if err != nil {

@@ -59,6 +59,7 @@ func newSetupCommand(a *app) *cobra.Command {
 func (f *setupFlags) create(ctx context.Context, a *app, p *program, out io.Writer) error {
 	req := p.OpenRequest(f.dataset.schema)
 	req.AllowAdditions, req.Constraints = f.dataset.allowAdditions, f.dataset.policy.changes()
+	req.Setup = true
 	if f.start.sign != 0 {
 		return errors.New("setup takes an absolute -s: give a block number")
 	}

@@ -82,7 +82,7 @@ func TestKeysAndIndexes(t *testing.T) {
 	require.Equal(t, []string{"100 0 false 0 x", "101 0 false 0 x"},
 		r.lines(`SELECT * EXCEPT _block_timestamp_ REPLACE (0 AS _version_) FROM plain FINAL ORDER BY 1`), "the lease stays out of SELECT *")
 	require.Equal(t, []string{"100", "101"}, r.lines(`SELECT _block_number_ FROM declared_latest ORDER BY 1`))
-	require.Equal(t, []string{"5"}, r.lines(`SELECT count() FROM system.tables WHERE database = currentDatabase()
+	require.Equal(t, []string{"6"}, r.lines(`SELECT count() FROM system.tables WHERE database = currentDatabase()
 		AND engine_full LIKE '%fsync_after_insert = 1%fsync_part_directory = 1%min_rows_to_fsync_after_merge = 1%'`))
 }
 

@@ -249,7 +249,7 @@ func TestASpoolBelongsToOneProcessAndOneDataset(t *testing.T) {
 	extractor.Signal(syscall.SIGTERM)
 	extractor.Succeeds()
 	elsewhere := chain.extract(harness.StartLoader(t, testdb.Postgres(t)), "--spool-dir", extractor.Dir()+"/localdata/spool")
-	require.Contains(t, elsewhere.Fails(), "another dataset")
+	require.Contains(t, elsewhere.Fails(), "is in another database")
 
 	loader.Restart()
 	chain.reaches(extractor.Again(), dsn, 0)

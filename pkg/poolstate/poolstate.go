@@ -49,7 +49,7 @@ func Compute(chain *Chain, m Module, input []byte, known Pools) (Output, error) 
 	}
 	message, err := computeRows(chain, m, b, known)
 	if err != nil {
-		return Output{}, fmt.Errorf("block %d: %w", b.Number, err)
+		return Output{}, err
 	}
 	return Output{Header: b.Header, Message: message}, nil
 }

@@ -108,7 +108,7 @@ func (db *Database) write(ctx context.Context, conns []*conn, s loader.Segment, 
 	}
 	// An undo's rows go after its record, so that the ledger never claims a block that is gone.
 	undone := span.Union(s.Step.Undone())
-	if err := d.sweep(ctx, s.Layout, undone, t.lease.ID); err != nil {
+	if err := d.clear(ctx, s.Layout, undone, t.lease.ID); err != nil {
 		return err
 	}
 	t.justSwept = len(undone) > 0

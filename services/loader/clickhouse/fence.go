@@ -11,6 +11,8 @@ import (
 
 	"github.com/ClickHouse/ch-go"
 	"github.com/ClickHouse/ch-go/proto"
+
+	"github.com/weir-data/weir/services/loader/ledger"
 )
 
 const pollInterval = 15 * time.Millisecond
@@ -53,7 +55,7 @@ func (d dataset) stampOf(ctx context.Context, g guard, table string) (uint64, er
 			return stamp, nil
 		}
 	}
-	return 0, fmt.Errorf("table %s or its constraint %s* has been dropped", d.table(table), g)
+	return 0, ledger.Refusef("table %s or its constraint %s* has been dropped: restore it", d.table(table), g)
 }
 
 // swap replaces a guard, if its stamp is still from. Of several that try, one succeeds.
