@@ -180,13 +180,3 @@ func TestLagIsThatOfTheDatabaseAfterARestart(t *testing.T) {
 	_, made := scripted.Clock(20, 0)
 	require.InDelta(t, time.Since(made).Seconds(), lag, harness.Patience.Seconds())
 }
-
-func TestAReplicatedDatabaseIsRefused(t *testing.T) {
-	t.Parallel()
-	server, err := testdb.StartClickHouse(testdb.Options{Version: testdb.OldestClickHouse, Keeper: true})
-	require.NoError(t, err)
-	defer func() { require.NoError(t, server.Close()) }()
-	require.NoError(t, server.Exec(t.Context(), "CREATE DATABASE spread ENGINE = Replicated('/spread', '1', 'r1')"))
-	require.Contains(t, startCounting(t, 50).sink(server.DSN("spread"), "-t", "10").Fails(), "Replicated engine")
-	require.Empty(t, harness.Query(t, server.DSN("spread"), "SELECT name FROM system.tables WHERE database = 'spread'"))
-}

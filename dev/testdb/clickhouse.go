@@ -27,11 +27,6 @@ func StartClickHouse(o Options) (s *Server, err error) {
 		return nil, err
 	}
 	version := cmp.Or(o.Version, os.Getenv("WEIR_TEST_CLICKHOUSE_VERSION"), NewestClickHouse)
-	for i := 0; o.Keeper && i < len(c.keeperPorts); i++ {
-		if c.keeperPorts[i], err = FreePort(); err != nil {
-			return nil, err
-		}
-	}
 	switch own := os.Getenv("WEIR_TEST_CLICKHOUSE"); {
 	case own != "" && o.Version == "":
 		c.program = own
@@ -53,8 +48,6 @@ type clickHouse struct {
 	program  string
 	embedded bool
 	httpPort int
-	// keeperPorts are for the Keeper's clients, for its peers, and for other replicas.
-	keeperPorts [3]int
 }
 
 // The embedded engine lives as long as its last query does, so that query never ends.
@@ -86,13 +79,6 @@ const (
 		<certificateFile>%s</certificateFile><privateKeyFile>%s</privateKeyFile>
 		<verificationMode>none</verificationMode>
 	</server></openSSL>`
-	ownKeeper = `<interserver_listen_host>127.0.0.1</interserver_listen_host>
-	<interserver_http_host>127.0.0.1</interserver_http_host><interserver_http_port>%[3]d</interserver_http_port>
-	<keeper_server>
-		<tcp_port>%[1]d</tcp_port><server_id>1</server_id>
-		<raft_configuration><server><id>1</id><hostname>127.0.0.1</hostname><port>%[2]d</port></server></raft_configuration>
-	</keeper_server>
-	<zookeeper><node><host>127.0.0.1</host><port>%[1]d</port></node></zookeeper>`
 )
 
 func (c clickHouse) command(s *Server) (*exec.Cmd, error) {
@@ -111,9 +97,6 @@ func (c clickHouse) command(s *Server) (*exec.Cmd, error) {
 		port := fmt.Sprintf(plainPort, o.Port)
 		if o.Certificate != "" {
 			port = fmt.Sprintf(securePort, o.Port, html.EscapeString(o.Certificate), html.EscapeString(o.Key))
-		}
-		if o.Keeper {
-			port += fmt.Sprintf(ownKeeper, c.keeperPorts[0], c.keeperPorts[1], c.keeperPorts[2])
 		}
 		if err := os.WriteFile(s.path("config.xml"), fmt.Appendf(nil, clickHouseConfig, html.EscapeString(data), c.httpPort, port), 0o644); err != nil {
 			return nil, err

@@ -41,8 +41,6 @@ type Options struct {
 	Detached bool
 	// NoSync turns PostgreSQL's fsync off. ClickHouse leaves that choice to each table.
 	NoSync bool
-	// Keeper gives a ClickHouse server that is not the embedded one a Keeper of its own, for replicated tables.
-	Keeper bool
 	// Version is such as "14" for PostgreSQL, or "25.8" for ClickHouse. If it is empty, it is
 	// WEIR_TEST_POSTGRES_VERSION or else the machine's own PostgreSQL, and
 	// WEIR_TEST_CLICKHOUSE_VERSION or else [NewestClickHouse].

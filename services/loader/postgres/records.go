@@ -102,6 +102,9 @@ func (r records) lockRangeAt(ctx context.Context, block uint64) (ledger.Range, e
 	if errors.Is(err, pgx.ErrNoRows) {
 		return ledger.Range{}, nil
 	}
+	if hasCode(err, "42P01") { // The schema was dropped. Opening the dataset says what to do about that.
+		return ledger.Range{}, fmt.Errorf("%w: %s is gone", ledger.ErrStale, r.table(rangesTable))
+	}
 	return record, err
 }
 
