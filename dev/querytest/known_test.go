@@ -87,7 +87,8 @@ func TestAListThatComesLateOrIsCorrectedHasItsBlocksLoadedAgain(t *testing.T) {
 		other := fmt.Sprintf(`"token1": "0x%s"}`, strings.Repeat("f", 40))
 		s.load(dsn, "db_out", secondHalf, "--pools", s.list(99, func(lines []string) []string {
 			for i, line := range lines {
-				lines[i] = line[:strings.Index(line, `"token1"`)] + other
+				before, _, _ := strings.Cut(line, `"token1"`)
+				lines[i] = before + other
 			}
 			return append(lines, `{"protocol": "v2", "id": "0x`+strings.Repeat("1", 40)+`", "token0": "0x`+strings.Repeat("2", 40)+`", `+other)
 		}))

@@ -37,8 +37,8 @@ func (s *Server) Apply(stream loaderv1.LoaderService_ApplyServer) error {
 		return s.statusOf(name, err)
 	}
 
-	chunks := &Chunks{stream: stream, tables: len(layout.Tables), left: begin.GetChunks(), large: s.largeChunk}
-	record, took, err := s.apply(ctx, Segment{Schema: name, Layout: layout, Step: step, Chunks: chunks})
+	chunks := &chunkStream{stream: stream, tables: len(layout.Tables), left: begin.GetChunks(), large: s.largeChunk}
+	record, took, err := s.apply(ctx, Segment{Schema: name, Layout: layout, Step: step, Chunks: chunks}, chunks)
 	if err != nil {
 		return s.statusOf(name, err)
 	}
@@ -51,14 +51,14 @@ func (s *Server) Apply(stream loaderv1.LoaderService_ApplyServer) error {
 	return stream.SendAndClose(&loaderv1.ApplyResponse{Range: describeRange(record), Took: durationpb.New(took)})
 }
 
-func (s *Server) apply(ctx context.Context, segment Segment) (ledger.Range, time.Duration, error) {
+func (s *Server) apply(ctx context.Context, segment Segment, chunks *chunkStream) (ledger.Range, time.Duration, error) {
 	arrived := time.Now()
 	release, err := s.admit(ctx, segment.Step.Live)
 	if err != nil {
 		return ledger.Range{}, 0, err
 	}
 	defer release()
-	defer segment.Chunks.release()
+	defer chunks.release()
 	began := time.Now()
 	connectionWait.Add(ctx, began.Sub(arrived).Seconds(), ofSchema(segment.Schema))
 	ctx, commit := tracer.Start(ctx, "commit", trace.WithAttributes(attribute.String("weir.schema", segment.Schema)))
@@ -68,7 +68,7 @@ func (s *Server) apply(ctx context.Context, segment Segment) (ledger.Range, time
 	if err != nil {
 		commit.SetStatus(codes.Error, "not committed")
 		// A driver reports a broken stream in its own words, which lose the cause.
-		return ledger.Range{}, 0, cmp.Or(segment.Chunks.failure(), keptInSpool(segment.Step, err))
+		return ledger.Range{}, 0, cmp.Or(chunks.failure(), keptInSpool(segment.Step, err))
 	}
 	took := time.Since(began)
 	commitDuration.Record(ctx, took.Seconds(), ofSchema(segment.Schema))

@@ -15,8 +15,8 @@ import (
 // largeChunk is the size above which a loader holds only one chunk at a time.
 const largeChunk = 16 << 20
 
-// Chunks reads a segment's rows off the wire, in the order of their tables.
-type Chunks struct {
+// chunkStream reads a segment's rows off the wire, in the order of their tables.
+type chunkStream struct {
 	stream loaderv1.LoaderService_ApplyServer
 	tables int
 	left   uint32
@@ -32,7 +32,7 @@ type Chunks struct {
 
 // Next returns a chunk whose checksum holds, or io.EOF after the last one. The
 // chunk's Data is valid until the next call.
-func (c *Chunks) Next() (Chunk, error) {
+func (c *chunkStream) Next() (Chunk, error) {
 	if c.err != nil {
 		return Chunk{}, c.err
 	}
@@ -43,14 +43,14 @@ func (c *Chunks) Next() (Chunk, error) {
 }
 
 // failure is why the segment did not arrive whole, if it did not.
-func (c *Chunks) failure() error {
+func (c *chunkStream) failure() error {
 	if errors.Is(c.err, io.EOF) {
 		return nil
 	}
 	return c.err
 }
 
-func (c *Chunks) read() (Chunk, error) {
+func (c *chunkStream) read() (Chunk, error) {
 	if c.left == 0 {
 		return Chunk{}, io.EOF
 	}
@@ -89,7 +89,7 @@ func (c *Chunks) read() (Chunk, error) {
 	return Chunk{Table: c.table, Rows: int(info.GetRows()), Data: data}, nil
 }
 
-func (c *Chunks) readPieces(size int) error {
+func (c *chunkStream) readPieces(size int) error {
 	c.stored = nil
 	for len(c.stored) < size {
 		if err := c.receive(&c.message); err != nil {
@@ -110,7 +110,7 @@ func (c *Chunks) readPieces(size int) error {
 	return nil
 }
 
-func (c *Chunks) receive(msg any) error {
+func (c *chunkStream) receive(msg any) error {
 	err := c.stream.RecvMsg(msg)
 	if errors.Is(err, io.EOF) {
 		return invalidf("the segment ended before its last chunk")
@@ -118,7 +118,7 @@ func (c *Chunks) receive(msg any) error {
 	return err
 }
 
-func (c *Chunks) release() {
+func (c *chunkStream) release() {
 	if c.holdsLarge {
 		c.stored, c.unpacked, c.holdsLarge = nil, nil, false
 		c.large.Release(1)

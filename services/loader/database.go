@@ -51,7 +51,14 @@ type Segment struct {
 	Schema string
 	Layout schema.Layout
 	Step   ledger.Step
-	Chunks *Chunks
+	Chunks Chunks
+}
+
+// Chunks is a segment's rows, in the order of their tables.
+type Chunks interface {
+	// Next returns io.EOF after the last chunk, and any other error if the segment
+	// did not arrive whole. A chunk's Data is valid until the next call.
+	Next() (Chunk, error)
 }
 
 // Chunk is some whole rows of one table, encoded for the database.

@@ -54,7 +54,7 @@ func insertRows(ctx context.Context, conns []*conn, s loader.Segment, l lease) e
 }
 
 // distribute hands each chunk to its table's feed.
-func distribute(ctx context.Context, chunks *loader.Chunks, begin func(table int) *feed) error {
+func distribute(ctx context.Context, chunks loader.Chunks, begin func(table int) *feed) error {
 	var current *feed
 	for table := -1; ; {
 		chunk, err := chunks.Next()

@@ -94,7 +94,7 @@ func (db *Database) writeTable(ctx context.Context, conn *pgconn.PgConn, schemaN
 
 // tableRows is the run of a segment's chunks that belong to one table.
 type tableRows struct {
-	chunks *loader.Chunks
+	chunks loader.Chunks
 	socket *socket
 	table  int
 	// ahead is the chunk read last. After the run, it is the next table's first, unless err is set.
