@@ -27,7 +27,7 @@ linters:
       require-explanation: true
       require-specific: true
     depguard:
-      # Imports point one way: cmd -> services -> pkg -> api. The two services meet only in api.
+      # Imports point one way: cmd -> kinds -> services -> db -> pkg -> api. The two services meet only in api and pkg.
       rules:
         everywhere:
           files: ["$all", "!**/dev/engine/**"]
@@ -46,36 +46,61 @@ linters:
               desc: heavy test dependencies stay in dev
         api:
           files: ["${config-path}/api/**"]
+          list-mode: lax
+          allow:
+            - github.com/weir-data/weir/api
           deny:
-            - pkg: github.com/weir-data/weir/pkg
-              desc: api imports nothing else of Weir's
-            - pkg: github.com/weir-data/weir/services
+            - pkg: github.com/weir-data/weir/
               desc: api imports nothing else of Weir's
         pkg:
           files: ["${config-path}/pkg/**"]
           deny:
             - pkg: github.com/weir-data/weir/services
               desc: services import pkg, not the reverse
+            - pkg: github.com/weir-data/weir/db
+              desc: databases import pkg, not the reverse
+        db:
+          files: ["${config-path}/db/**"]
+          deny:
+            - pkg: github.com/weir-data/weir/services
+              desc: services import db, not the reverse
         loader:
           files: ["${config-path}/services/loader/**"]
           deny:
             - pkg: github.com/weir-data/weir/services/extractor
-              desc: the services meet only in api
+              desc: the services meet only in api and pkg
         extractor:
           files: ["${config-path}/services/extractor/**"]
           deny:
             - pkg: github.com/weir-data/weir/services/loader
-              desc: the services meet only in api
-        no-database:
-          # The extractor is built from pkg, so a driver there would be a driver in the extractor.
-          files: ["${config-path}/services/extractor/**", "${config-path}/pkg/**", "!$test"]
+              desc: the services meet only in api and pkg
+            - pkg: github.com/weir-data/weir/db
+              desc: an extractor knows no database
+        no-kind:
+          files: ["${config-path}/services/**", "${config-path}/db/**", "${config-path}/pkg/**"]
           deny:
-            - pkg: database/sql
-              desc: only the loader talks to a database
+            - pkg: github.com/weir-data/weir/kinds
+              desc: what a kind adds is handed in by cmd/weir
+        no-pool-state:
+          files: ["${config-path}/services/**", "${config-path}/db/**", "${config-path}/pkg/ledger/**", "!${config-path}/services/audit/**"]
+          deny:
+            - pkg: github.com/weir-data/weir/pkg/poolstate
+              desc: pool state belongs in kinds/pools
+            - pkg: github.com/weir-data/weir/api/proto/weir/poolstate
+              desc: pool state belongs in kinds/pools
+            - pkg: github.com/weir-data/weir/substreams
+              desc: pool state belongs in kinds/pools
+        no-driver:
+          files: ["${config-path}/kinds/**", "${config-path}/services/**", "${config-path}/pkg/**", "${config-path}/db/*.go", "!$test"]
+          deny:
+            - pkg: github.com/weir-data/weir/db/postgres
+              desc: only cmd/weir names a database
+            - pkg: github.com/weir-data/weir/db/clickhouse
+              desc: only cmd/weir names a database
             - pkg: github.com/jackc
-              desc: only the loader talks to a database
+              desc: a driver belongs in its database's package
             - pkg: github.com/ClickHouse
-              desc: only the loader talks to a database
+              desc: a driver belongs in its database's package
         segment:
           files: ["${config-path}/pkg/segment/**"]
           list-mode: lax

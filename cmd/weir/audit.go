@@ -9,9 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/weir-data/weir/kinds/pools"
+	"github.com/weir-data/weir/pkg/ledger"
 	"github.com/weir-data/weir/pkg/span"
 	"github.com/weir-data/weir/services/audit"
-	"github.com/weir-data/weir/services/verify"
 )
 
 const (
@@ -74,15 +75,15 @@ func (f *auditFlags) audit(ctx context.Context, a *app, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	d, err := f.dataset.open(ctx)
+	d, err := f.dataset.open(ctx, a)
 	if err != nil {
 		return err
 	}
 	defer d.close()
-	if err := d.requireChangeset(); err != nil {
+	if err := d.requireState(); err != nil {
 		return err
 	}
-	chain, err := f.run.source.module.recallChain(d.Module)
+	chain, err := pools.ChainOf(d.Dataset, f.run.source.module.recipe.GetChain())
 	if err != nil {
 		return err
 	}
@@ -91,7 +92,7 @@ func (f *auditFlags) audit(ctx context.Context, a *app, out io.Writer) error {
 		return err
 	}
 
-	auditor := audit.Auditor{Conn: d.rows, Chain: chain, Node: node, Report: printFinding(out)}
+	auditor := audit.Auditor{Rows: d.rows, Chain: chain, Node: node, Report: printFinding(out)}
 	r, err := auditor.Audit(ctx, blocks)
 	fmt.Fprintf(out, "Compared %s and %s in %s with the node: %s.\n",
 		countOf(r.Slots, "slot"), countOf(r.Balances, "balance"), countOf(r.Blocks, "block"), countOf(r.Findings, "finding"))
@@ -114,7 +115,7 @@ func (f *auditFlags) audit(ctx context.Context, a *app, out io.Writer) error {
 
 func (f *auditFlags) choose(ctx context.Context, d *openDataset) (span.Set, error) {
 	asked, err := f.blocks(d)
-	final := verify.Final(d.Ledger).Within(asked)
+	final := d.Final().Within(asked)
 	if err != nil || f.all {
 		return final, err
 	}
@@ -123,15 +124,11 @@ func (f *auditFlags) choose(ctx context.Context, d *openDataset) (span.Set, erro
 
 // repairAudited first sees that the source has all the events of the blocks that it is to replace.
 func (f *auditFlags) repairAudited(ctx context.Context, a *app, d *openDataset, auditor audit.Auditor, damaged span.Set, out io.Writer) error {
-	source, err := f.comparisonSource(ctx, a, d)
+	compared, err := f.checker(a, d, out).Check(ctx, d.Ledger, damaged)
 	if err != nil {
 		return err
 	}
-	compared, err := verify.Checker{Conn: d.rows, Source: source, Report: auditor.Report}.Check(ctx, d.Ledger, damaged)
-	if err != nil {
-		return err
-	}
-	return f.mend(ctx, a, d, damaged, compared.Disputed, out, func(reloaded span.Set) (uint64, error) {
+	return f.mend(ctx, a, d, damaged, compared.Disputed, out, func(ctx context.Context, _ *ledger.Ledger, reloaded span.Set) (uint64, error) {
 		again, err := auditor.Audit(ctx, reloaded)
 		return again.Findings, err
 	})

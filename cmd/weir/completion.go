@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/weir-data/weir/kinds/pools"
 	"github.com/weir-data/weir/pkg/poolstate"
 	"github.com/weir-data/weir/services/extractor/stream"
 )
@@ -37,11 +38,11 @@ func completeFlags(cmd *cobra.Command) {
 // completePackage completes PACKAGE [MODULE]. Where nothing offered fits, the shell offers files.
 func completePackage(_ *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
 	switch {
-	case len(args) == 0 && strings.HasPrefix(builtinPackage, typed):
-		return []string{builtinPackage}, cobra.ShellCompDirectiveDefault
+	case len(args) == 0 && strings.HasPrefix(pools.Package, typed):
+		return []string{pools.Package}, cobra.ShellCompDirectiveDefault
 	case len(args) == 0:
 		return nil, cobra.ShellCompDirectiveDefault
-	case len(args) == 1 && args[0] == builtinPackage:
+	case len(args) == 1 && args[0] == pools.Package:
 		return poolstate.ModuleNames(), cobra.ShellCompDirectiveNoFileComp
 	}
 	return nil, cobra.ShellCompDirectiveNoFileComp

@@ -5,15 +5,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 
 	"github.com/spf13/pflag"
 
-	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
+	"github.com/weir-data/weir/kinds"
 	"github.com/weir-data/weir/kinds/pools"
-	"github.com/weir-data/weir/pkg/notebook"
-	"github.com/weir-data/weir/pkg/poolstate"
+	"github.com/weir-data/weir/pkg/ledger"
 	"github.com/weir-data/weir/pkg/span"
 	"github.com/weir-data/weir/services/extractor"
+	"github.com/weir-data/weir/services/mend"
 	"github.com/weir-data/weir/services/verify"
 )
 
@@ -80,8 +81,8 @@ func (f *checkFlags) check() error {
 
 // blocks returns -s and -t, within which the default is all that the dataset should hold.
 func (f *checkFlags) blocks(d *openDataset) (span.Span, error) {
-	expected, typed := verify.Expected(d.Ledger), &f.run.source.blocks
-	s, err := typed.resolve(expected.Start, func(blocks uint64) (uint64, error) {
+	expected, typed := d.Expected(), f.run.source.blocks
+	s, err := typed.Resolve(expected.Start, func(blocks uint64) (uint64, error) {
 		return max(expected.Stop-min(blocks, expected.Stop), expected.Start), nil
 	})
 	if s.IsOpen() {
@@ -90,95 +91,55 @@ func (f *checkFlags) blocks(d *openDataset) (span.Span, error) {
 	return s, err
 }
 
-// openSource opens the dataset's package, at a module of it.
-func (f *checkFlags) openSource(ctx context.Context, a *app, d *openDataset, module string) (*source, error) {
-	flags := &f.run.source
-	ref, err := flags.module.recall(d.Module)
-	if _, poolState := verify.PoolModule(d.Dataset); poolState {
-		_, err = flags.module.recallChain(d.Module)
-	}
-	if err != nil {
-		return nil, err
-	}
-	whole := *flags
-	whole.blocks = rangeFlags{}
-	return whole.open(ctx, a, []string{cmp.Or(f.ref, ref), module})
-}
-
-// comparisonSource opens keys_out only if it is needed, since opening block files reads them all.
-func (f *checkFlags) comparisonSource(ctx context.Context, a *app, d *openDataset) (*verify.Source, error) {
-	opened := map[poolstate.Module]*source{}
-	open := func(m poolstate.Module) (src *source, err error) {
-		if opened[m] != nil {
-			return opened[m], nil
+// openSource opens the dataset's package, at a module of it. What the user has not typed is as it was when the dataset was filled.
+func (f *checkFlags) openSource(ctx context.Context, a *app, d *openDataset, module string) (*kinds.Source, error) {
+	whole := f.run.source
+	whole.module.recipe.BytesEncoding = ""
+	whole.blocks, whole.module.recipe = span.Bounds{}, ledger.Complete(whole.module.recipe, d.Module.Recipe)
+	if pools.Kind(pools.List{}).Fills(d.Dataset) {
+		if _, err := pools.ChainOf(d.Dataset, whole.module.recipe.GetChain()); err != nil {
+			return nil, err
 		}
-		if src, err = f.openSource(ctx, a, d, m.String()); err == nil {
-			opened[m], err = src, f.recallPools(ctx, a, d, src)
+		whole.module.recipe.Chain = cmp.Or(whole.module.recipe.GetChain(), d.Module.Chain)
+	}
+	return whole.open(ctx, a, []string{cmp.Or(f.ref, d.Module.Recipe.GetPackageFile(), d.Module.Package), module})
+}
+
+// checker has the checks of the dataset's kind, which compare it with the source if there is one.
+func (f *checkFlags) checker(a *app, d *openDataset, out io.Writer) verify.Checker {
+	in := kinds.Inspection{Dataset: d.Dataset, Notes: d.readNotes}
+	if f.hasSource() {
+		in.Open = func(ctx context.Context, module string) (*kinds.Source, error) {
+			return f.openSource(ctx, a, d, module)
 		}
-		return src, err
 	}
-	digest, err := open(poolstate.DigestOut)
-	if err != nil {
-		return nil, err
+	checker := verify.Checker{Rows: d.rows, Report: printFinding(out)}
+	if checks := allKinds(pools.List{}).Of(d.Dataset).Checks; checks != nil {
+		checker.Checks = checks(in)
 	}
-	stream := func(ctx context.Context, m poolstate.Module, blocks span.Span, each func(uint64, []byte) error) error {
-		src, err := open(m)
-		if err != nil {
-			return err
-		}
-		return src.Stream(ctx, extractor.Request{Start: blocks.Start, Stop: blocks.Stop, FinalOnly: true}, mapper{src.Module, each})
-	}
-	return &verify.Source{Available: digest.available, Stream: stream}, nil
+	return checker
 }
 
-func (f *checkFlags) recallPools(ctx context.Context, a *app, d *openDataset, src *source) error {
-	if src.known == nil {
-		return nil
-	}
-	return f.withNotes(ctx, a, d, func(book *notebook.Book) error { return src.known.Learn(ctx, book) })
-}
-
-// outdated is a verify.Checker's Outdated.
-func (f *checkFlags) outdated(a *app, d *openDataset) func(context.Context) ([]verify.Finding, error) {
-	return func(ctx context.Context) (findings []verify.Finding, err error) {
-		err = f.withNotes(ctx, a, d, func(book *notebook.Book) error {
-			outdated, err := pools.FindOutdated(ctx, book)
-			for _, o := range outdated {
-				findings = append(findings, verify.Finding{Blocks: o.Blocks, Problem: o.String()})
-			}
-			return err
-		})
-		return findings, err
-	}
-}
-
-func (f *checkFlags) withNotes(ctx context.Context, a *app, d *openDataset, use func(*notebook.Book) error) error {
-	conn, err := f.dataset.database.startLoader(ctx, a)
+// mend is --repair.
+func (f *checkFlags) mend(ctx context.Context, a *app, d *openDataset, damaged, disputed span.Set, out io.Writer,
+	recheck func(context.Context, *ledger.Ledger, span.Set) (uint64, error),
+) error {
+	src, err := f.openSource(ctx, a, d, d.Module.Name)
 	if err != nil {
 		return err
 	}
-	defer conn.Close()
-	book, err := notebook.Read(ctx, loaderv1.NewLoaderServiceClient(conn), d.schema)
+	f.run.dataset.schema = d.schema
+	config, err := f.run.config(a, src, d.loader)
 	if err != nil {
-		return plainly(err)
+		return err
 	}
-	return use(book)
-}
-
-// mapper is a Receiver that hands on a module's output.
-type mapper struct {
-	module extractor.Module
-	each   func(block uint64, output []byte) error
-}
-
-func (m mapper) Block(b extractor.Block) error {
-	mapped, err := m.module.Map(b)
+	outcome, err := mend.Repair{
+		Config: config, Available: src.Available, ReadLedger: d.readLedger, Recheck: recheck, Report: printFinding(out), DropExtra: f.dropExtra,
+		Run: func(ctx context.Context, c extractor.Config) error { return runExtractor(ctx, a, c) },
+	}.Mend(ctx, damaged, disputed)
 	if err != nil {
-		return fmt.Errorf("block %d: %w", b.Number, err)
+		return err
 	}
-	return m.each(b.Number, mapped.Message)
-}
-
-func (mapper) Undo(extractor.Undo) error {
-	return errors.New("the source undid a final block: use another")
+	fmt.Fprintf(out, "Reloaded and checked %s: %s.\n", countOf(outcome.Reloaded.Len(), "block"), countOf(outcome.Findings, "finding"))
+	return outcome.Err()
 }

@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/pflag"
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
-	"github.com/weir-data/weir/services/loader"
+	"github.com/weir-data/weir/db"
 )
 
 // policyFlags change which constraints a dataset gets. The dataset remembers
@@ -67,8 +67,8 @@ func (f *effortFlags) registerParallelism(flags *pflag.FlagSet) {
 	flags.IntVar(&f.parallelism, "constraints-parallelism", 0, "tables that a pass works on at once, each with a connection of its own (default: the loader's, or else 1)")
 }
 
-func (f *effortFlags) value() loader.Effort {
-	return loader.Effort{Parallelism: f.parallelism, WorkMem: uint64(f.workMem)}
+func (f *effortFlags) value() db.Effort {
+	return db.Effort{Parallelism: f.parallelism, WorkMem: uint64(f.workMem)}
 }
 
 func (f *effortFlags) check() error {

@@ -5,51 +5,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 
 	"github.com/spf13/pflag"
 
-	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
-	"github.com/weir-data/weir/pkg/schema"
+	"github.com/weir-data/weir/db"
+	"github.com/weir-data/weir/kinds/pools"
 	"github.com/weir-data/weir/services/loader"
-	"github.com/weir-data/weir/services/loader/clickhouse"
-	"github.com/weir-data/weir/services/loader/ledger"
-	"github.com/weir-data/weir/services/loader/postgres"
 )
 
 const defaultConnections = 8
 
 var errNoDSN = errors.New("name the database with --dsn or WEIR_DSN")
-
-// database is a loader.Database that this process has opened.
-type database interface {
-	loader.Database
-	LogTo(*slog.Logger)
-	Close()
-}
-
-// driver is one kind of database, as a DSN names it.
-type driver struct {
-	connect       connectFunc
-	defaultSchema func(loader.DSN) (string, error)
-	ddl           func(schemaName string, layout schema.Layout) ([]string, error)
-	// constraintDDL is nil for a database that has none.
-	constraintDDL func(schemaName string, d ledger.Dataset) []string
-}
-
-type connectFunc func(context.Context, loader.DSN, loader.DatabaseOptions) (database, error)
-
-var drivers = map[loaderv1.Database]driver{
-	loaderv1.Database_DATABASE_POSTGRES:   {connect: connectWith(postgres.Connect), defaultSchema: postgres.DefaultSchema, ddl: postgres.DDL, constraintDDL: postgres.ConstraintDDL},
-	loaderv1.Database_DATABASE_CLICKHOUSE: {connect: connectWith(clickhouse.Connect), defaultSchema: clickhouse.DefaultSchema, ddl: clickhouse.DDL},
-}
-
-func connectWith[D database](connect func(context.Context, loader.DSN, loader.DatabaseOptions) (D, error)) connectFunc {
-	return func(ctx context.Context, dsn loader.DSN, o loader.DatabaseOptions) (database, error) {
-		return connect(ctx, dsn, o)
-	}
-}
 
 // databaseFlags say how a loader in this process uses its database.
 type databaseFlags struct {
@@ -63,7 +30,7 @@ type databaseFlags struct {
 
 // register adds --dsn alone, which is all that a command needs if it loads nothing.
 func (f *databaseFlags) register(flags *pflag.FlagSet) {
-	f.connections, f.writeMode = defaultConnections, string(loader.WriteAuto)
+	f.connections, f.writeMode = defaultConnections, string(db.WriteAuto)
 	flags.StringVar(&f.dsn, "dsn", "", "the database, as postgres://… or clickhouse://…; also read from SUBSTREAMS_SINK_DSN")
 }
 
@@ -75,20 +42,20 @@ func (f *databaseFlags) registerForLoading(flags *pflag.FlagSet) {
 	f.effort.register(flags)
 }
 
-func (f *databaseFlags) parseDSN() (loader.DSN, error) {
+func (f *databaseFlags) parseDSN() (db.DSN, error) {
 	text := cmp.Or(f.dsn, os.Getenv("SUBSTREAMS_SINK_DSN"))
 	if text == "" {
-		return loader.DSN{}, errNoDSN
+		return db.DSN{}, errNoDSN
 	}
-	return loader.ParseDSN(text)
+	return db.ParseDSN(text)
 }
 
 // connect opens the database, which the caller closes.
-func (f *databaseFlags) connect(ctx context.Context) (database, error) {
-	if f.connections < loader.MinConnections || f.connections > 1000 {
-		return nil, fmt.Errorf("--db-connections must be from %d to 1000", loader.MinConnections)
+func (f *databaseFlags) connect(ctx context.Context, a *app) (db.Database, error) {
+	if f.connections < db.MinConnections || f.connections > 1000 {
+		return nil, fmt.Errorf("--db-connections must be from %d to 1000", db.MinConnections)
 	}
-	mode, err := loader.ParseWriteMode(f.writeMode)
+	mode, err := db.ParseWriteMode(f.writeMode)
 	if err != nil {
 		return nil, err
 	}
@@ -99,11 +66,13 @@ func (f *databaseFlags) connect(ctx context.Context) (database, error) {
 	if err != nil {
 		return nil, err
 	}
-	return drivers[dsn.Database].connect(ctx, dsn, loader.DatabaseOptions{Connections: f.connections, WriteMode: mode, Writes: f.loads})
+	driver, err := drivers.For(dsn)
+	if err != nil {
+		return nil, err
+	}
+	return driver.Connect(ctx, dsn, db.Options{Connections: f.connections, WriteMode: mode, Writes: f.loads, Extras: allKinds(pools.List{}).Extras, Log: a.log})
 }
 
-// loaderConfig also has db report to the loader's log.
-func (f *databaseFlags) loaderConfig(db database, log *slog.Logger) loader.Config {
-	db.LogTo(log)
-	return loader.Config{Database: db, Connections: f.connections, Effort: f.effort.value(), Log: log}
+func (f *databaseFlags) loaderConfig(database db.Database, a *app) loader.Config {
+	return loader.Config{Database: database, Connections: f.connections, ReadBack: allKinds(pools.List{}).ReadBack, Effort: f.effort.value(), Log: a.log}
 }

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/grpc/test/bufconn"
 
+	"github.com/weir-data/weir/db"
 	"github.com/weir-data/weir/services/loader"
 )
 
@@ -22,9 +23,9 @@ import (
 type loaderConn struct {
 	*grpc.ClientConn
 	// The rest is set only for a loader in this process.
-	defaultSchema string
-	server        *loader.Server
-	stop          func()
+	database db.Database
+	server   *loader.Server
+	stop     func()
 }
 
 // drain lets a loader in this process finish what it does in the background, unless ctx ends.
@@ -60,7 +61,7 @@ func dialLoader(target string, options ...grpc.DialOption) (*grpc.ClientConn, er
 
 // startLoader runs a loader in this process. It is reached through memory, so it opens no port.
 func (f *databaseFlags) startLoader(ctx context.Context, a *app) (*loaderConn, error) {
-	db, err := f.connect(ctx)
+	database, err := f.connect(ctx, a)
 	if err != nil {
 		return nil, err
 	}
@@ -69,18 +70,18 @@ func (f *databaseFlags) startLoader(ctx context.Context, a *app) (*loaderConn, e
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return listener.DialContext(ctx) }))
 	if err != nil {
-		db.Close()
+		database.Close()
 		return nil, err
 	}
 	// It outlives a signal, so that its client decides how the run ends.
 	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
-	server, stopped := loader.New(f.loaderConfig(db, a.log)), make(chan struct{})
+	server, stopped := loader.New(f.loaderConfig(database, a)), make(chan struct{})
 	go func() {
 		defer close(stopped)
-		defer db.Close()
+		defer database.Close()
 		_ = server.Serve(serving, listener) // Accepting from memory cannot fail.
 	}()
-	return &loaderConn{ClientConn: conn, defaultSchema: db.DefaultSchema(), server: server, stop: func() { stopServing(); <-stopped }}, nil
+	return &loaderConn{ClientConn: conn, database: database, server: server, stop: func() { stopServing(); <-stopped }}, nil
 }
 
 // eitherLoaderFlags serve the commands that ask a running loader, or start one of their own.

@@ -8,12 +8,10 @@ import (
 	"github.com/spf13/pflag"
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
-	"github.com/weir-data/weir/services/loader"
-	"github.com/weir-data/weir/services/loader/clickhouse"
-	"github.com/weir-data/weir/services/loader/ledger"
-	"github.com/weir-data/weir/services/loader/poolviews"
-	"github.com/weir-data/weir/services/loader/postgres"
-	"github.com/weir-data/weir/services/reader"
+	"github.com/weir-data/weir/db"
+	"github.com/weir-data/weir/kinds/pools"
+	"github.com/weir-data/weir/pkg/ledger"
+	"github.com/weir-data/weir/pkg/notebook"
 )
 
 // readerFlags name a dataset that a command reads from its database.
@@ -27,62 +25,48 @@ func (f *readerFlags) register(flags *pflag.FlagSet) {
 	registerSchema(flags, &f.schema)
 }
 
-// openDataset is a dataset's rows, and its ledger as it was when opened.
+// openDataset is a dataset's rows, a loader of this process, and the ledger as it was when they were opened.
 type openDataset struct {
 	*ledger.Ledger
 	schema string
-	rows   *reader.Conn
-	db     database
+	rows   *db.Reader
+	loader *loaderConn
 }
 
 // open fails if the schema holds no dataset. The caller closes what it returns.
-func (f *readerFlags) open(ctx context.Context) (*openDataset, error) {
-	db, err := f.database.connect(ctx)
+func (f *readerFlags) open(ctx context.Context, a *app) (*openDataset, error) {
+	conn, err := f.database.startLoader(ctx, a)
 	if err != nil {
 		return nil, err
 	}
-	d := &openDataset{db: db}
-	if d.schema, err = loader.ChooseSchema(ctx, db, f.schema); err != nil {
+	d := &openDataset{loader: conn}
+	if d.schema, err = db.ChooseSchema(ctx, conn.database, f.schema); err != nil {
 		err = fmt.Errorf("schema %q: %w", d.schema, err)
-	} else if d.Ledger, err = d.readLedger(ctx); err == nil {
-		d.rows, err = f.connect(db.Kind(), d.schema)
+	} else {
+		d.Ledger, err = d.readLedger(ctx)
 	}
 	if err != nil {
-		db.Close()
+		conn.Close()
 		return nil, err
 	}
+	d.rows = conn.database.Reader(d.schema)
 	return d, nil
 }
 
-func (f *readerFlags) connect(kind loaderv1.Database, schema string) (*reader.Conn, error) {
-	dsn, err := f.database.parseDSN()
-	if err != nil {
-		return nil, err
-	}
-	if kind == loaderv1.Database_DATABASE_POSTGRES {
-		config, err := postgres.ParseConfig(dsn)
-		if err != nil {
-			return nil, err
-		}
-		return reader.OpenPostgres(*config.ConnConfig, schema), nil
-	}
-	options, err := clickhouse.ParseOptions(dsn)
-	if err != nil {
-		return nil, err
-	}
-	return reader.OpenClickHouse(*options, schema), nil
-}
-
 func (d *openDataset) readLedger(ctx context.Context) (*ledger.Ledger, error) {
-	l, err := d.db.Read(ctx, d.schema)
+	l, err := d.loader.database.Read(ctx, d.schema)
 	if errors.Is(err, ledger.ErrNoDataset) {
 		return nil, fmt.Errorf("schema %q holds no dataset: name one that `weir status` lists with --schema", d.schema)
 	}
 	return l, err
 }
 
-func (d *openDataset) requireChangeset() error {
-	if poolviews.Fit(d.Layout) {
+func (d *openDataset) readNotes(ctx context.Context) (*notebook.Book, error) {
+	return notebook.Read(ctx, loaderv1.NewLoaderServiceClient(d.loader), d.schema)
+}
+
+func (d *openDataset) requireState() error {
+	if pools.HasState(d.Dataset) {
 		return nil
 	}
 	return fmt.Errorf("schema %q is filled by module %s, which has no pool state: name a dataset of pool-state's db_out or events_out", d.schema, d.Module.Name)
@@ -90,5 +74,5 @@ func (d *openDataset) requireChangeset() error {
 
 func (d *openDataset) close() {
 	_ = d.rows.Close() // It has written nothing.
-	d.db.Close()
+	d.loader.Close()
 }

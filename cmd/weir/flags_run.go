@@ -6,12 +6,15 @@ import (
 	"fmt"
 	"net/url"
 	"path/filepath"
+	"strconv"
 	"time"
 
 	"github.com/spf13/pflag"
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
 	segmentv1 "github.com/weir-data/weir/api/proto/weir/segment/v1"
+	"github.com/weir-data/weir/kinds"
+	"github.com/weir-data/weir/pkg/span"
 	"github.com/weir-data/weir/services/extractor"
 )
 
@@ -47,6 +50,7 @@ type runFlags struct {
 	shard     shardFlag
 	lanes     int
 	finalOnly bool
+	history   uint64
 
 	spoolDir      string
 	spoolSize     byteSize
@@ -60,6 +64,11 @@ func (f *runFlags) register(flags *pflag.FlagSet) {
 	f.source.register(flags)
 	f.dataset.register(flags)
 	f.spoolSize, f.writeSize = 8<<30, 512<<20
+	f.history = span.Open
+	flags.Func("history-start", "where the dataset's history starts, if below -s: anything missing from that `block` on is a gap", func(text string) (err error) {
+		f.history, err = strconv.ParseUint(text, 10, 61)
+		return err
+	})
 	flags.Var(&f.shard, "shard", "load only part I, counted from 0, of the N parts of -s to -t")
 	flags.IntVar(&f.lanes, "lanes", 1, "load -s to -t as this many parts at once, each with its own stream and database connection")
 	flags.BoolVar(&f.finalOnly, "final-blocks-only", false, "follow the last final block, not the head, so that there is no reorg")
@@ -78,7 +87,7 @@ func (f *runFlags) check() error {
 	if f.lanes < 1 || f.lanes > maxLanes {
 		return fmt.Errorf("--lanes must be from 1 to %d", maxLanes)
 	}
-	if f.lanes > 1 && f.source.blocks.fromHead() {
+	if f.lanes > 1 && f.source.blocks.FromHead() {
 		return errors.New("--lanes needs an absolute -s, so that every restart cuts the same range")
 	}
 	if f.writeDuration <= 0 || f.spoolIdle < 0 {
@@ -87,27 +96,27 @@ func (f *runFlags) check() error {
 	return nil
 }
 
-func (f *runFlags) config(a *app, src *source, conn *loaderConn) (extractor.Config, error) {
-	part, err := f.shard.cut(src.asked, &f.source.blocks)
+func (f *runFlags) config(a *app, src *kinds.Source, conn *loaderConn) (extractor.Config, error) {
+	part, err := f.shard.cut(src.Asked, f.source.blocks)
 	if err != nil {
 		return extractor.Config{}, err
 	}
 	// Files cost nothing to read again, but a provider's blocks are paid for, and other shards have their own.
-	reloadable := src.available
-	if src.known == nil || f.shard.count > 0 {
+	reloadable := src.Available
+	if !src.Noted || f.shard.count > 0 {
 		reloadable = reloadable.Within(part)
 	}
 	return extractor.Config{
-		Prepare:        src.prepare,
+		Prepare:        src.Prepare,
 		Reloadable:     reloadable,
-		Noted:          src.known != nil,
+		Noted:          src.Noted,
 		Source:         src.Source,
 		Module:         src.Module,
 		Loader:         loaderv1.NewLoaderServiceClient(conn),
 		Schema:         f.dataset.schema,
-		Blocks:         src.available.Within(part),
-		Lowest:         &src.asked.Start,
-		ResumeTail:     f.source.blocks.fromHead(),
+		Blocks:         src.Available.Within(part),
+		Lowest:         new(min(src.Asked.Start, f.history)),
+		ResumeTail:     f.source.blocks.FromHead(),
 		FinalOnly:      f.finalOnly,
 		AllowAdditions: f.dataset.allowAdditions,
 		Constraints:    f.dataset.policy.changes(),
@@ -127,8 +136,11 @@ func (f *runFlags) config(a *app, src *source, conn *loaderConn) (extractor.Conf
 
 // spoolName lets several datasets and shards share one --spool-dir.
 func (f *runFlags) spoolName(conn *loaderConn) string {
-	name := "default"
-	if schema := cmp.Or(f.dataset.schema, conn.defaultSchema); schema != "" {
+	name, schema := "default", f.dataset.schema
+	if conn.database != nil {
+		schema = cmp.Or(schema, conn.database.DefaultSchema())
+	}
+	if schema != "" {
 		name = "schema-" + url.QueryEscape(schema)
 	}
 	if f.shard.count > 0 {

@@ -8,6 +8,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"github.com/stretchr/testify/require"
+
+	"github.com/weir-data/weir/kinds/pools"
 )
 
 const password = "hunter2"
@@ -17,7 +19,7 @@ func eachFlag(cmd *cobra.Command, visit func(line []string, flag *pflag.Flag)) {
 	line := strings.Fields(cmd.CommandPath())[1:]
 	for range 2 {
 		if cmd.ValidateArgs(line[len(strings.Fields(cmd.CommandPath()))-1:]) != nil {
-			line = append(line, builtinPackage)
+			line = append(line, pools.Package)
 		}
 	}
 	cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) { visit(slices.Clip(line), flag) })

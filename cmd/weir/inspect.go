@@ -21,12 +21,12 @@ func newInspectCommand(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if src.known != nil {
-				if _, err := src.known.Prepare(cmd.Context(), new(notebook.Book)); err != nil {
+			if src.Noted {
+				if _, err := src.Prepare(cmd.Context(), new(notebook.Book)); err != nil {
 					return err
 				}
 			}
-			return extractor.Inspect(cmd.Context(), src.Source, src.Module, src.available.Within(src.asked), flags.decodeWorkers(), cmd.OutOrStdout())
+			return extractor.Inspect(cmd.Context(), src.Source, src.Module, src.Available.Within(src.Asked), flags.decodeWorkers(), cmd.OutOrStdout())
 		},
 	}
 	cmd.Flags().SortFlags = false

@@ -40,17 +40,17 @@ func serve(ctx context.Context, a *app, local *databaseFlags, listen *listenFlag
 	if err != nil {
 		return err
 	}
-	db, err := local.connect(ctx)
+	database, err := local.connect(ctx, a)
 	if err != nil {
 		return err
 	}
-	defer db.Close()
+	defer database.Close()
 	listener, err := net.ListenTCP("tcp", address)
 	if err != nil {
 		return fmt.Errorf("%w: choose another address with --listen", err)
 	}
 	a.log.Info("listening", "address", listener.Addr().String(), "tls", transport != nil, "tokens", len(tokens), "token_file", listen.tokenFile)
-	config := local.loaderConfig(db, a.log)
+	config := local.loaderConfig(database, a)
 	config.Tokens, config.ConnectionAge = tokens, listen.connectionAge
 	return loader.New(config).Serve(ctx, listener, transport...)
 }

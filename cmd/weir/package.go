@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/weir-data/weir/kinds/pools"
 	"github.com/weir-data/weir/pkg/spkg"
 	"github.com/weir-data/weir/pkg/spkg/extract"
 	"github.com/weir-data/weir/substreams"
@@ -30,9 +31,9 @@ func newPackageCommand() *cobra.Command {
 
 func newPackageInfoCommand() *cobra.Command {
 	var (
-		chain, pools, network string
-		params                []string
-		asJSON                bool
+		chain, list, network string
+		params               []string
+		asJSON               bool
 	)
 	cmd := &cobra.Command{
 		Use:     "info PACKAGE",
@@ -41,7 +42,7 @@ func newPackageInfoCommand() *cobra.Command {
 		Args:    cobra.ExactArgs(1),
 	}
 	cmd.Flags().StringVar(&chain, "chain", "", "for pool-state: a built-in chain's `name`, or a chain's file (default mainnet)")
-	cmd.Flags().StringVar(&pools, "pools", "", "for pool-state: a `file` of pools that have no creation log")
+	cmd.Flags().StringVar(&list, "pools", "", "for pool-state: a `file` of pools that have no creation log")
 	cmd.Flags().StringVar(&network, "network", "", "apply this `network` of the package, in place of its own")
 	cmd.Flags().StringArrayVarP(&params, "params", "p", nil, "a module's params, as `MODULE=VALUE`; repeatable")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
@@ -50,12 +51,12 @@ func newPackageInfoCommand() *cobra.Command {
 			p   *spkg.Package
 			err error
 		)
-		switch builtin := args[0] == builtinPackage; {
+		switch builtin := args[0] == pools.Package; {
 		case builtin && (network != "" || len(params) > 0):
 			err = errors.New("pool-state takes --chain, in place of --network and --params")
 		case builtin:
-			p, err = buildPoolState(cmp.Or(chain, "mainnet"), pools, substreams.Options{})
-		case chain != "" || pools != "":
+			p, err = buildPoolState(cmp.Or(chain, "mainnet"), list, substreams.Options{})
+		case chain != "" || list != "":
 			err = errors.New("--chain and --pools are for pool-state: give this package --network or --params")
 		default:
 			p, err = loadConfigured(cmd.Context(), args[0], network, params)
@@ -74,8 +75,8 @@ func newPackageInfoCommand() *cobra.Command {
 
 func newPackageBuildCommand() *cobra.Command {
 	var (
-		chain, pools, parent, alias, output string
-		parentOnly                          bool
+		chain, list, parent, alias, output string
+		parentOnly                         bool
 	)
 	cmd := &cobra.Command{
 		Use:   "build --chain CHAIN",
@@ -86,7 +87,7 @@ func newPackageBuildCommand() *cobra.Command {
 		Args:    noArgs,
 	}
 	cmd.Flags().StringVar(&chain, "chain", "", "a built-in chain's `name`, or a chain's file")
-	cmd.Flags().StringVar(&pools, "pools", "", "a `file` of pools that have no creation log")
+	cmd.Flags().StringVar(&list, "pools", "", "a `file` of pools that have no creation log")
 	cmd.Flags().StringVar(&parent, "parent", "", "the `package` to import: a path, a URL or name@version (default: the released parent)")
 	cmd.Flags().StringVar(&alias, "alias", "pools", "the `name` under which the parent is imported")
 	cmd.Flags().BoolVar(&parentOnly, "parent-only", false, "write the released parent for this chain, in place of pool-state")
@@ -103,9 +104,9 @@ func newPackageBuildCommand() *cobra.Command {
 		}
 		var p *spkg.Package
 		if parentOnly {
-			p, err = buildParent(chain, pools)
+			p, err = buildParent(chain, list)
 		} else {
-			p, err = buildPoolState(chain, pools, options)
+			p, err = buildPoolState(chain, list, options)
 		}
 		if err != nil {
 			return err
@@ -214,7 +215,7 @@ func loadConfigured(ctx context.Context, ref, network string, params []string) (
 }
 
 func buildPoolState(chainRef, poolsFile string, options substreams.Options) (*spkg.Package, error) {
-	chain, err := loadChain(chainRef, poolsFile)
+	chain, err := pools.LoadChain(chainRef, poolsFile)
 	if err != nil {
 		return nil, err
 	}
@@ -222,7 +223,7 @@ func buildPoolState(chainRef, poolsFile string, options substreams.Options) (*sp
 }
 
 func buildParent(chainRef, poolsFile string) (*spkg.Package, error) {
-	chain, err := loadChain(chainRef, poolsFile)
+	chain, err := pools.LoadChain(chainRef, poolsFile)
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/weir-data/weir/kinds/pools"
 	"github.com/weir-data/weir/pkg/poolstate/curve"
 )
 
@@ -16,7 +17,7 @@ const (
 	barWidth  = 40
 )
 
-func (r poolReport) print(out io.Writer) error {
+func printPool(out io.Writer, r pools.Report) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	line := func(name, value string) { fmt.Fprintf(table, "%s\t%s\n", name, value) }
 	fmt.Fprintf(table, "Uniswap %s pool %s at block %d\n\n", r.Protocol, r.Pool, r.Block)
@@ -46,8 +47,8 @@ func (r poolReport) print(out io.Writer) error {
 	case r.Curve != nil:
 		line("principal0", r.Curve.Amount0)
 		line("principal1", r.Curve.Amount1)
-		if len(r.Curve.intervals) > 0 {
-			drawCurve(table, r.Curve.intervals, *r.Tick)
+		if len(r.Curve.Exact) > 0 {
+			drawCurve(table, r.Curve.Exact, *r.Tick)
 		}
 	case !r.Complete:
 		fmt.Fprintln(table, "\nThe dataset lacks blocks between the pool's creation and this one. A curve, and any value shown as unknown, needs them.")

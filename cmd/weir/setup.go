@@ -11,15 +11,18 @@ import (
 	"github.com/spf13/cobra"
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
-	"github.com/weir-data/weir/services/loader"
-	"github.com/weir-data/weir/services/loader/ledger"
+	"github.com/weir-data/weir/kinds"
+	"github.com/weir-data/weir/kinds/pools"
+	"github.com/weir-data/weir/pkg/ledger"
+	"github.com/weir-data/weir/pkg/span"
+	"github.com/weir-data/weir/services/constraints"
 )
 
 type setupFlags struct {
 	loader  eitherLoaderFlags
 	module  moduleFlags
 	dataset datasetFlags
-	start   blockFlag
+	start   span.Bound
 	print   bool
 }
 
@@ -56,15 +59,15 @@ func newSetupCommand(a *app) *cobra.Command {
 	return cmd
 }
 
-func (f *setupFlags) create(ctx context.Context, a *app, p *program, out io.Writer) error {
+func (f *setupFlags) create(ctx context.Context, a *app, p *kinds.Program, out io.Writer) error {
 	req := p.OpenRequest(f.dataset.schema)
 	req.AllowAdditions, req.Constraints = f.dataset.allowAdditions, f.dataset.policy.changes()
 	req.Setup = true
-	if f.start.sign != 0 {
+	if f.start.Sign != 0 {
 		return errors.New("setup takes an absolute -s: give a block number")
 	}
-	if f.start.set {
-		req.LowestBlock = &f.start.number
+	if f.start.Given {
+		req.LowestBlock = &f.start.Number
 	}
 	conn, err := f.loader.connect(ctx, a)
 	if err != nil {
@@ -83,16 +86,12 @@ func (f *setupFlags) create(ctx context.Context, a *app, p *program, out io.Writ
 	return err
 }
 
-func (f *setupFlags) printDDL(p *program, out io.Writer) error {
+func (f *setupFlags) printDDL(p *kinds.Program, out io.Writer) error {
 	dsn, err := f.loader.local.parseDSN()
-	if errors.Is(err, errNoDSN) {
-		dsn, err = loader.ParseDSN("postgres://")
-	}
-	if err != nil {
+	if err != nil && !errors.Is(err, errNoDSN) {
 		return err
 	}
-	d := drivers[dsn.Database]
-	defaultSchema, err := d.defaultSchema(dsn)
+	driver, err := drivers.For(dsn)
 	if err != nil {
 		return err
 	}
@@ -100,17 +99,18 @@ func (f *setupFlags) printDDL(p *program, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	name := cmp.Or(f.dataset.schema, defaultSchema)
-	statements, err := d.ddl(name, derived.Layout)
+	name, err := driver.DefaultSchema(dsn)
 	if err != nil {
 		return err
 	}
-	policy, err := loader.ChangePolicy(ledger.Constraints{}, f.dataset.policy.changes(), derived.Layout)
-	if err != nil {
+	name = cmp.Or(f.dataset.schema, name)
+	d := ledger.Dataset{Module: ledger.ModuleFromProto(p.Identity), Message: string(p.Output.FullName()), Layout: derived.Layout}
+	if d.Constraints, err = constraints.ChangePolicy(d.Constraints, f.dataset.policy.changes(), d.Layout); err != nil {
 		return plainly(err)
 	}
-	if d.constraintDDL != nil {
-		statements = append(statements, d.constraintDDL(name, ledger.Dataset{Layout: derived.Layout, Constraints: policy})...)
+	statements, err := driver.DDL(name, d, allKinds(pools.List{}).Extras(driver.Dialect, name, d))
+	if err != nil {
+		return err
 	}
 	_, err = io.WriteString(out, strings.Join(statements, ";\n\n")+";\n")
 	return err

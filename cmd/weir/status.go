@@ -7,8 +7,6 @@ import (
 	"io"
 	"strings"
 
-	"github.com/dustin/go-humanize"
-	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
@@ -73,10 +71,10 @@ func printStatus(out io.Writer, datasets []*loaderv1.Dataset) error {
 		held, gaps := span.SetFromProto(d.GetHeld()), span.SetFromProto(d.GetGaps())
 		for _, s := range held {
 			if len(gaps) > 0 && gaps[0].Stop == s.Start {
-				fmt.Fprintf(&text, "  gap      %-21s %s\n", gaps[0], countBlocks(gaps[0].Len()))
+				fmt.Fprintf(&text, "  gap      %-21s %s\n", gaps[0], countOf(gaps[0].Len(), "block"))
 				gaps = gaps[1:]
 			}
-			fmt.Fprintf(&text, "  held     %-21s %s\n", s, countBlocks(s.Len()))
+			fmt.Fprintf(&text, "  held     %-21s %s\n", s, countOf(s.Len(), "block"))
 		}
 		if len(held) == 0 {
 			text.WriteString("  no blocks yet\n")
@@ -95,10 +93,6 @@ func printStatus(out io.Writer, datasets []*loaderv1.Dataset) error {
 	}
 	_, err := io.WriteString(out, text.String())
 	return err
-}
-
-func countBlocks(n uint64) string {
-	return humanize.Comma(int64(n)) + " " + english.PluralWord(int(n), "block", "")
 }
 
 // claimStatus is an unfinished range. It has no stop if it follows the head.

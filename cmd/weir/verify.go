@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
+	"github.com/weir-data/weir/pkg/ledger"
 	"github.com/weir-data/weir/pkg/span"
 	"github.com/weir-data/weir/services/verify"
 )
@@ -23,6 +24,8 @@ type verifyFlags struct {
 	follow     bool
 	maxLag     time.Duration
 	checkpoint string
+	// compares is set once the dataset is known to be comparable with a source.
+	compares bool
 }
 
 func newVerifyCommand(a *app) *cobra.Command {
@@ -66,7 +69,7 @@ func (f *verifyFlags) verify(ctx context.Context, a *app, out io.Writer) error {
 	if err := f.checkMode(); err != nil {
 		return err
 	}
-	d, err := f.dataset.open(ctx)
+	d, err := f.dataset.open(ctx, a)
 	if err != nil {
 		return err
 	}
@@ -75,13 +78,16 @@ func (f *verifyFlags) verify(ctx context.Context, a *app, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	checker := verify.Checker{Conn: d.rows, Report: printFinding(out), Outdated: f.outdated(a, d)}
-	switch {
+	checker := f.checker(a, d, out)
+	var offered span.Set
+	if checker.Checks != nil {
+		offered, err = checker.Checks.Comparable(ctx)
+	}
+	switch f.compares = len(offered) > 0; {
+	case err != nil:
 	case !f.hasSource():
 		err = refuseTyped(f.flags, "without a source", "chain")
-	case verify.HasManifest(d.Dataset):
-		checker.Source, err = f.comparisonSource(ctx, a, d)
-	case !f.repair:
+	case !f.compares && !f.repair:
 		err = refuseTyped(f.sourceGroup, "without --repair, on a dataset that has no manifest")
 	}
 	if err != nil {
@@ -95,7 +101,7 @@ func (f *verifyFlags) verify(ctx context.Context, a *app, out io.Writer) error {
 		From: blocks.Start, MaxLag: cmp.Or(f.maxLag, defaultMaxLag), Checkpoint: f.checkpoint, Log: a.log,
 	}
 	result, err := follower.Run(ctx)
-	printChecked(out, result, checker.Source != nil)
+	printChecked(out, result, f.compares)
 	return cmp.Or(err, failOn(result.Findings))
 }
 
@@ -104,24 +110,24 @@ func (f *verifyFlags) once(ctx context.Context, a *app, d *openDataset, checker 
 	if err != nil {
 		return err
 	}
-	printChecked(out, result, checker.Source != nil)
+	printChecked(out, result, f.compares)
 	switch {
 	case result.Findings > 0 && f.repair:
-		err = f.mend(ctx, a, d, result.Damaged, result.Disputed, out, func(reloaded span.Set) (uint64, error) {
-			again, err := checker.Check(ctx, d.Ledger, reloaded)
+		err = f.mend(ctx, a, d, result.Damaged, result.Disputed, out, func(ctx context.Context, l *ledger.Ledger, reloaded span.Set) (uint64, error) {
+			again, err := checker.Check(ctx, l, reloaded)
 			return again.Findings, err
 		})
 	case result.Findings > 0:
 		err = failOn(result.Findings)
 	case len(result.Checked) == 0:
 		err = errors.New("nothing was checked: the dataset has no final block in that range")
-	case checker.Source != nil && result.Compared == 0:
+	case f.compares && result.Compared == 0:
 		err = errors.New("nothing was compared: the source has none of those blocks")
 	}
 	if err != nil || f.maxLag == 0 {
 		return err
 	}
-	newest, err := verify.LastTime(ctx, d.rows, verify.Final(d.Ledger).Hull().Stop)
+	newest, err := verify.LastTime(ctx, d.rows, d.Final().Hull().Stop)
 	return cmp.Or(err, verify.CheckLag(newest, f.maxLag))
 }
 

@@ -14,25 +14,11 @@ spec:
     spec:
       # Time to encode what has arrived, and to seal it.
       terminationGracePeriodSeconds: 60
-      # Declaring the history first keeps the constraints from being built before the backfill.
-      initContainers:
-        - name: setup
-          image: weir
-          args: [setup, $(PACKAGE), --start-block=$(HISTORY_START)]
-          envFrom:
-            - configMapRef: {name: weir-dataset}
-          env:
-            - name: WEIR_LOADER_TOKEN
-              valueFrom: {secretKeyRef: {name: weir-loader, key: token}}
-          resources:
-            requests: {cpu: 100m, memory: 128Mi}
-          securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
-          volumeMounts:
-            - {name: tls, mountPath: /tls, readOnly: true}
       containers:
         - name: weir
           image: weir
-          args: [extractor, $(PACKAGE), --start-block=$(LIVE_START)]
+          # Declaring the history keeps the constraints from being built before the backfill.
+          args: [extractor, $(PACKAGE), --start-block=$(LIVE_START), --history-start=$(HISTORY_START)]
           envFrom:
             - configMapRef: {name: weir-dataset}
             - secretRef: {name: weir-provider}

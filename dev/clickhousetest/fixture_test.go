@@ -23,11 +23,12 @@ import (
 
 	schemav1 "github.com/weir-data/weir/api/proto/sf/substreams/sink/sql/schema/v1"
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
+	"github.com/weir-data/weir/db"
+	"github.com/weir-data/weir/db/clickhouse"
 	"github.com/weir-data/weir/dev/testdb"
 	"github.com/weir-data/weir/pkg/codec"
 	"github.com/weir-data/weir/pkg/schema"
 	"github.com/weir-data/weir/services/loader"
-	"github.com/weir-data/weir/services/loader/clickhouse"
 )
 
 func TestMain(m *testing.M) { testdb.Main(m) }
@@ -157,8 +158,8 @@ func (r reader) requireBalances(chain ...stretch) {
 	require.Equal(r.t, blocks, r.lines(`SELECT hash FROM _blocks_ ORDER BY number`))
 }
 
-func connect(t *testing.T, dsn string, options loader.DatabaseOptions) (*clickhouse.Database, error) {
-	parsed, err := loader.ParseDSN(dsn)
+func connect(t *testing.T, dsn string, options db.Options) (*clickhouse.Database, error) {
+	parsed, err := db.ParseDSN(dsn)
 	require.NoError(t, err)
 	return clickhouse.Connect(t.Context(), parsed, options)
 }
@@ -168,7 +169,7 @@ const connections = 6
 // startLoader runs one replica of the loader.
 func startLoader(t *testing.T, dsn string) loaderv1.LoaderServiceClient {
 	t.Helper()
-	db, err := connect(t, dsn, loader.DatabaseOptions{Connections: connections})
+	db, err := connect(t, dsn, db.Options{Connections: connections})
 	require.NoError(t, err)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)

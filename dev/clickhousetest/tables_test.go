@@ -12,11 +12,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
+	"github.com/weir-data/weir/db"
+	"github.com/weir-data/weir/db/clickhouse"
 	"github.com/weir-data/weir/dev/testdb"
 	"github.com/weir-data/weir/pkg/codec"
 	"github.com/weir-data/weir/pkg/span"
-	"github.com/weir-data/weir/services/loader"
-	"github.com/weir-data/weir/services/loader/clickhouse"
 )
 
 func TestMergesLoseNothingAndUndoBringsBackTheLatest(t *testing.T) {
@@ -245,12 +245,12 @@ func TestConnectErrorsNameTheFixAndNoPassword(t *testing.T) {
 		"several":               with(func(u *url.URL) { u.RawQuery = "alt_hosts=" + closed }),
 		"sslmode":               dsn + "?sslmode=disable",
 	} {
-		_, err := connect(t, dsn, loader.DatabaseOptions{})
+		_, err := connect(t, dsn, db.Options{})
 		require.ErrorContains(t, err, want)
 		require.NotContains(t, err.Error(), password)
 	}
-	for _, mode := range []loader.WriteMode{loader.WriteCopy, loader.WriteRowInsert} {
-		_, err := connect(t, dsn, loader.DatabaseOptions{WriteMode: mode})
+	for _, mode := range []db.WriteMode{db.WriteCopy, db.WriteRowInsert} {
+		_, err := connect(t, dsn, db.Options{WriteMode: mode})
 		require.ErrorContains(t, err, "use batch-insert")
 	}
 }

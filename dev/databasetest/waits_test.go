@@ -13,11 +13,11 @@ import (
 	"google.golang.org/grpc"
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
+	"github.com/weir-data/weir/db"
 	"github.com/weir-data/weir/dev/harness"
 	"github.com/weir-data/weir/dev/testdb"
 	"github.com/weir-data/weir/internal/prototest"
 	"github.com/weir-data/weir/pkg/span"
-	"github.com/weir-data/weir/services/loader"
 )
 
 const (
@@ -152,7 +152,7 @@ func TestASlowExtractorIsNotTakenForASilentDatabase(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			dsn, item := database(t), prototest.Message(t, itemProto, "Item")
-			client := &dawdler{LoaderServiceClient: harness.Serve(t, dsn, loader.WriteAuto)}
+			client := &dawdler{LoaderServiceClient: harness.Serve(t, dsn, db.WriteAuto)}
 			source := harness.Payloads(prototest.Wire(t, item, `id: "a"`))
 			require.NoError(t, harness.Extract(t.Context(), harness.Config(t, client, item, source, span.Span{Stop: 1})))
 			require.EqualValues(t, 1, client.applies.Load())

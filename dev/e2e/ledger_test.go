@@ -180,3 +180,21 @@ func TestLagIsThatOfTheDatabaseAfterARestart(t *testing.T) {
 	_, made := scripted.Clock(20, 0)
 	require.InDelta(t, time.Since(made).Seconds(), lag, harness.Patience.Seconds())
 }
+
+func TestAnotherChainsBlocksDoNotGetInThroughTheSpool(t *testing.T) {
+	t.Parallel()
+	dsn, spool, pkg := testdb.Postgres(t), t.TempDir(), startCounting(t, 0).pkg
+	loader := harness.StartLoader(t, dsn)
+	extract := func(chain, stop string) *harness.Process {
+		server := scripted.Start(t, scripted.Options{Head: 100, ChainName: chain, Payload: func(uint64, int) []byte { return append([]byte{18, 4}, chain[:4]...) }})
+		return harness.Start(t, "extractor", pkg, "-e", server.Endpoint(), "--loader", loader.Addr, "--spool-dir", spool, "-t", stop)
+	}
+	extract("mainnet", "20").Succeeds()
+	loader.Kill()
+	astray := extract("base", "60")
+	astray.Until("it has tried for a while", func() bool { return strings.Count(astray.Stderr(), "trying again") > 5 })
+	loader.Restart()
+	require.Contains(t, astray.Fails(), `of chain "mainnet", not "base"`)
+	extract("mainnet", "60").Succeeds()
+	require.Equal(t, [][]string{{"main", "60"}}, harness.Query(t, dsn, "SELECT last_hash, count(*) FROM position GROUP BY 1"))
+}

@@ -14,12 +14,12 @@ import (
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
 	segmentv1 "github.com/weir-data/weir/api/proto/weir/segment/v1"
+	"github.com/weir-data/weir/db"
 	"github.com/weir-data/weir/dev/harness"
 	"github.com/weir-data/weir/dev/testdb"
 	"github.com/weir-data/weir/pkg/codec"
 	"github.com/weir-data/weir/pkg/span"
 	"github.com/weir-data/weir/services/extractor"
-	"github.com/weir-data/weir/services/loader"
 )
 
 // byHand speaks the loader's protocol, and can send what no extractor would.
@@ -33,7 +33,7 @@ type byHand struct {
 }
 
 func openByHand(t *testing.T, dsn string) *byHand {
-	h := &byHand{t: t, client: harness.Serve(t, dsn, loader.WriteAuto), module: extractor.Module{
+	h := &byHand{t: t, client: harness.Serve(t, dsn, db.WriteAuto), module: extractor.Module{
 		Identity: &loaderv1.Module{Name: "m", Hash: "1"}, Output: new(segmentv1.Position).ProtoReflect().Descriptor(),
 	}}
 	opened, err := h.client.Open(t.Context(), h.module.OpenRequest(""))

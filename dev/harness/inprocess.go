@@ -14,42 +14,41 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
+	"github.com/weir-data/weir/db"
+	"github.com/weir-data/weir/db/clickhouse"
+	"github.com/weir-data/weir/db/postgres"
+	"github.com/weir-data/weir/kinds"
+	"github.com/weir-data/weir/kinds/pools"
 	"github.com/weir-data/weir/pkg/span"
 	"github.com/weir-data/weir/services/extractor"
 	"github.com/weir-data/weir/services/loader"
-	"github.com/weir-data/weir/services/loader/clickhouse"
-	"github.com/weir-data/weir/services/loader/postgres"
 )
 
 const connections = 8
+
+// poolKind is the only kind that a loader must know of.
+var poolKind = kinds.All{pools.Kind(pools.List{})}
 
 // Log writes to the test's output.
 func Log(t testing.TB) *slog.Logger { return slog.New(slog.NewTextHandler(t.Output(), nil)) }
 
 // Connect opens either database as a loader does, until the test ends.
-func Connect(t testing.TB, dsn string, mode loader.WriteMode) loader.Database {
+func Connect(t testing.TB, dsn string, mode db.WriteMode) db.Database {
 	t.Helper()
-	parsed, err := loader.ParseDSN(dsn)
+	parsed, err := db.ParseDSN(dsn)
 	require.NoError(t, err)
-	options := loader.DatabaseOptions{Connections: connections, WriteMode: mode}
-	if IsClickHouse(dsn) {
-		db, err := clickhouse.Connect(t.Context(), parsed, options)
-		require.NoError(t, err)
-		db.LogTo(Log(t))
-		t.Cleanup(db.Close)
-		return db
-	}
-	db, err := postgres.Connect(t.Context(), parsed, options)
+	driver, err := db.Drivers{postgres.Driver, clickhouse.Driver}.For(parsed)
 	require.NoError(t, err)
-	db.LogTo(Log(t))
-	t.Cleanup(db.Close)
-	return db
+	database, err := driver.Connect(t.Context(), parsed, db.Options{Connections: connections, WriteMode: mode, Extras: poolKind.Extras, Log: Log(t)})
+	require.NoError(t, err)
+	t.Cleanup(database.Close)
+	return database
 }
 
 // Serve runs a loader in this process, on a loopback port, until the test ends.
-func Serve(t testing.TB, dsn string, mode loader.WriteMode) loaderv1.LoaderServiceClient {
+func Serve(t testing.TB, dsn string, mode db.WriteMode) loaderv1.LoaderServiceClient {
 	t.Helper()
-	server := loader.New(loader.Config{Database: Connect(t, dsn, mode), Connections: connections, Log: Log(t)})
+	server := loader.New(loader.Config{Database: Connect(t, dsn, mode), Connections: connections, ReadBack: poolKind.ReadBack, Log: Log(t)})
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	served := make(chan error, 1)

@@ -10,19 +10,17 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ClickHouse/clickhouse-go/v2"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/proto"
 
 	poolstatev1 "github.com/weir-data/weir/api/proto/weir/poolstate/v1"
+	"github.com/weir-data/weir/db"
 	"github.com/weir-data/weir/dev/harness"
 	"github.com/weir-data/weir/dev/testdb"
+	"github.com/weir-data/weir/kinds/pools"
 	"github.com/weir-data/weir/pkg/poolstate"
 	"github.com/weir-data/weir/pkg/span"
 	"github.com/weir-data/weir/services/extractor"
-	"github.com/weir-data/weir/services/loader"
-	"github.com/weir-data/weir/services/loader/postgres"
-	"github.com/weir-data/weir/services/reader"
 )
 
 const (
@@ -73,7 +71,7 @@ func medianMillis(times []time.Duration) float64 {
 }
 
 type history struct {
-	rows   *reader.Conn
+	rows   *db.Reader
 	blocks uint64
 }
 
@@ -83,17 +81,8 @@ func newHistory(b *testing.B, dsn string, rows uint64) history {
 	require.Equal(b, fmt.Sprint(rows), harness.Value(b, dsn, "SELECT count(*) FROM "+poolstate.ChangesetTable))
 	buildConstraints(b, dsn)
 
-	if harness.IsClickHouse(dsn) {
-		options, err := clickhouse.ParseDSN(dsn)
-		require.NoError(b, err)
-		h.rows = reader.OpenClickHouse(*options, options.Auth.Database)
-	} else {
-		parsed, err := loader.ParseDSN(dsn)
-		require.NoError(b, err)
-		config, err := postgres.ParseConfig(parsed)
-		require.NoError(b, err)
-		h.rows = reader.OpenPostgres(*config.ConnConfig, "public")
-	}
+	database := harness.Connect(b, dsn, "")
+	h.rows = database.Reader(database.DefaultSchema())
 	b.Cleanup(func() { _ = h.rows.Close() })
 	return h
 }
@@ -102,7 +91,7 @@ func newHistory(b *testing.B, dsn string, rows uint64) history {
 func (h history) lookUp(b *testing.B, pool poolstate.PoolID) time.Duration {
 	block := h.blocks - 1 - rand.Uint64N(h.blocks/10)
 	began := time.Now()
-	s, err := h.rows.PoolState(b.Context(), pool, block)
+	s, err := pools.ReadState(b.Context(), h.rows, pool, block)
 	took := time.Since(began)
 	require.NoError(b, err)
 	switch pool {
@@ -170,7 +159,9 @@ func loadRows(t testing.TB, dsn string, blocks uint64, rows func(block uint64) *
 		}
 		return nil
 	})
-	ex, err := extractor.New(harness.Config(t, harness.Serve(t, dsn, loader.WriteAuto), poolstate.DBOut.Descriptor(), source, span.Span{Stop: blocks}))
+	config := harness.Config(t, harness.Serve(t, dsn, db.WriteAuto), poolstate.DBOut.Descriptor(), source, span.Span{Stop: blocks})
+	config.Module.Identity.Name = poolstate.DBOut.String()
+	ex, err := extractor.New(config)
 	require.NoError(t, err)
 	require.NoError(t, errors.Join(ex.Run(t.Context()), ex.Close()))
 }

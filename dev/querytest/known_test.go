@@ -16,10 +16,16 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir-data/weir/dev/harness"
+	"github.com/weir-data/weir/dev/testchain"
 	"github.com/weir-data/weir/dev/testdb"
 	"github.com/weir-data/weir/pkg/segment"
 	"github.com/weir-data/weir/pkg/span"
 )
+
+// onlyAnIdlePool makes a list that lacks every pool of the chain.
+func onlyAnIdlePool([]string) []string {
+	return []string{fmt.Sprintf(`{"protocol": "v2", "id": "0x%040d", "token0": "0x%040d", "token1": "0x%040d"}`, 1, 2, 3)}
+}
 
 func TestFilesAfterUnknownHistoryAreRefused(t *testing.T) {
 	t.Parallel()
@@ -38,7 +44,7 @@ func TestFilesAfterUnknownHistoryAreRefused(t *testing.T) {
 
 func TestBlocksThatLackedAPoolAreNotWholeUntilLoadedAgain(t *testing.T) {
 	eachModule(t, func(s shelf, dsn, module string) {
-		s.load(dsn, module, secondHalf, "--new-pools-only")
+		s.load(dsn, module, secondHalf, "--pools", s.list(99, onlyAnIdlePool))
 		s.load(dsn, module, firstHalf)
 		verify := harness.Start(s.t, "verify", "--dsn", dsn)
 		verify.Fails()
@@ -83,7 +89,7 @@ func TestAListThatComesLateOrIsCorrectedHasItsBlocksLoadedAgain(t *testing.T) {
 	t.Parallel()
 	harness.EachDatabase(t, func(t *testing.T, dsn string) {
 		s := newShelf(t)
-		s.load(dsn, "db_out", secondHalf, "--new-pools-only")
+		s.load(dsn, "db_out", secondHalf, "--pools", s.list(99, onlyAnIdlePool))
 		other := fmt.Sprintf(`"token1": "0x%s"}`, strings.Repeat("f", 40))
 		s.load(dsn, "db_out", secondHalf, "--pools", s.list(99, func(lines []string) []string {
 			for i, line := range lines {
@@ -148,7 +154,7 @@ func TestAProviderMendsBlocksThatItsOwnShowToBeOutdated(t *testing.T) {
 func TestARunThatFollowsTheHeadMendsWhatItsBackfillOutdates(t *testing.T) {
 	t.Parallel()
 	s, dsn, p := newShelf(t), testdb.Postgres(t), startProvider(t, providerOptions{})
-	s.load(dsn, "db_out", span.Span{Start: 100, Stop: 150}, "--new-pools-only")
+	s.load(dsn, "db_out", span.Span{Start: 100, Stop: 150}, "--pools", s.list(99, onlyAnIdlePool))
 	p.follow(t, dsn).Kill()
 	s.requireStraight(dsn, "db_out", everything)
 }
@@ -183,7 +189,7 @@ func TestPiecesInAnyOrderEndAsAStraightLoad(t *testing.T) {
 	eachModule(t, func(s shelf, dsn, module string) {
 		for seed := range *pieceSeeds {
 			s.t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-				s.t = t
+				s := shelf{t, s.chain, s.description}
 				fresh := testdb.Postgres
 				if harness.IsClickHouse(dsn) {
 					fresh = testdb.ClickHouse
@@ -218,4 +224,24 @@ func loadPieces(s shelf, dsn, module string, random *rand.Rand) {
 	}
 	s.load(dsn, module, everything, "--spool-dir", spool)
 	s.requireStraight(dsn, module, everything)
+}
+
+func TestAPoolInTheChainsFileAndInTheListIsTheLists(t *testing.T) {
+	t.Parallel()
+	s, dsn := newShelf(t), testdb.Postgres(t)
+	own := fmt.Appendf(testchain.DescriptionYAML(), "\npools: [{protocol: v2, id: '0x%040d', token0: '0x%040d', token1: '0x%040d'}]\n", 1, 2, 4)
+	require.NoError(t, os.WriteFile(s.description, own, 0o600))
+	run := harness.Start(t, s.args("sink", "db_out", secondHalf, "--dsn", dsn, "--pools", s.list(99, onlyAnIdlePool))...)
+	run.Succeeds()
+	require.NotContains(t, run.Stderr(), "loading blocks again")
+}
+
+func TestHistoryThatADigestDoesNotNameIsUnknownFromItsFirstPool(t *testing.T) {
+	t.Parallel()
+	harness.EachDatabase(t, func(t *testing.T, dsn string) {
+		s := newShelf(t)
+		startProvider(t, providerOptions{}).load(t, dsn, "digest_out", firstHalf)
+		first := slices.IndexFunc(s.chain.Blocks, func(b *testchain.Block) bool { return len(b.Pools) > 0 })
+		require.Contains(t, harness.Fail(t, s.args("sink", "digest_out", secondHalf, "--dsn", dsn)...), fmt.Sprintf("follow blocks %d-99", first))
+	})
 }

@@ -18,9 +18,10 @@ func TestViewsAreRestoredAndUpgradedUnderThoseOfTheUser(t *testing.T) {
 		want := harness.Run(t, pool...)
 
 		harness.Query(t, dsn, map[bool]string{true: "DROP VIEW pool_state", false: "DROP FUNCTION pool_state CASCADE"}[harness.IsClickHouse(dsn)])
-		require.Contains(t, harness.Fail(t, pool...), "weir setup")
+		refusal := harness.Fail(t, pool...)
 		harness.Run(t, setup...)
 		require.Equal(t, want, harness.Run(t, pool...))
+		require.Contains(t, refusal, "weir setup")
 
 		// An older version's view, with one of the user's on it, and another of the user's under a name of Weir's.
 		harness.Query(t, dsn, "DROP VIEW held_blocks")

@@ -7,12 +7,12 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
+	"github.com/weir-data/weir/db"
 	"github.com/weir-data/weir/dev/harness"
 	"github.com/weir-data/weir/dev/testdb"
 	"github.com/weir-data/weir/internal/prototest"
 	"github.com/weir-data/weir/pkg/span"
 	"github.com/weir-data/weir/services/extractor"
-	"github.com/weir-data/weir/services/loader"
 )
 
 func TestMain(m *testing.M) { testdb.Main(m) }
@@ -20,16 +20,16 @@ func TestMain(m *testing.M) { testdb.Main(m) }
 // target is an empty database, and a loader for it.
 type target struct {
 	dsn    string
-	mode   loader.WriteMode
+	mode   db.WriteMode
 	loader loaderv1.LoaderServiceClient
 }
 
-func newTarget(t *testing.T, dsn string, mode loader.WriteMode) target {
+func newTarget(t *testing.T, dsn string, mode db.WriteMode) target {
 	return target{dsn: dsn, mode: mode, loader: harness.Serve(t, dsn, mode)}
 }
 
 func eachPostgresMode(t *testing.T, test func(*testing.T, target)) {
-	for _, mode := range []loader.WriteMode{loader.WriteCopy, loader.WriteBatchInsert, loader.WriteRowInsert} {
+	for _, mode := range []db.WriteMode{db.WriteCopy, db.WriteBatchInsert, db.WriteRowInsert} {
 		t.Run(string(mode), func(t *testing.T) { test(t, newTarget(t, testdb.Postgres(t), mode)) })
 	}
 }
@@ -37,11 +37,11 @@ func eachPostgresMode(t *testing.T, test func(*testing.T, target)) {
 // eachTarget runs test for every way that rows can be written.
 func eachTarget(t *testing.T, test func(*testing.T, target)) {
 	eachPostgresMode(t, test)
-	t.Run("clickhouse", func(t *testing.T) { test(t, newTarget(t, testdb.ClickHouse(t), loader.WriteAuto)) })
+	t.Run("clickhouse", func(t *testing.T) { test(t, newTarget(t, testdb.ClickHouse(t), db.WriteAuto)) })
 }
 
 func eachDatabase(t *testing.T, test func(*testing.T, target)) {
-	harness.EachDatabase(t, func(t *testing.T, dsn string) { test(t, newTarget(t, dsn, loader.WriteAuto)) })
+	harness.EachDatabase(t, func(t *testing.T, dsn string) { test(t, newTarget(t, dsn, db.WriteAuto)) })
 }
 
 func (db target) clickHouse() bool { return harness.IsClickHouse(db.dsn) }

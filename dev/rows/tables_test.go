@@ -11,12 +11,12 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"github.com/weir-data/weir/db"
 	"github.com/weir-data/weir/dev/harness"
 	"github.com/weir-data/weir/dev/testdb"
 	"github.com/weir-data/weir/internal/prototest"
 	"github.com/weir-data/weir/pkg/span"
 	"github.com/weir-data/weir/services/extractor"
-	"github.com/weir-data/weir/services/loader"
 )
 
 func (db target) quote(name string) string {
@@ -172,7 +172,7 @@ func TestClickHouseTakesEveryDeclaredOption(t *testing.T) {
 		  order_by_fields {name: "note" descending: true} partition_fields {name: "at" function: toYear} partition_fields {name: "ok"} `+indexes+`}};
 		string name = 1; repeated string tags = 2; string amount = 3 [(schema.field).convertTo.uint256 = {}];
 		google.protobuf.Timestamp at = 4; optional string note = 5; bool ok = 6; }`, "Out")
-	db := newTarget(t, testdb.ClickHouse(t), loader.WriteAuto)
+	db := newTarget(t, testdb.ClickHouse(t), db.WriteAuto)
 	db.load(t, root, wires(t, root, `name: "a"`, `name: "b" at {seconds: 1700000000} note: "n"`)...)
 	assert.Equal(t, [][]string{{"a"}, {"b"}}, db.query(t, "SELECT name FROM t ORDER BY name"))
 }

@@ -14,13 +14,13 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/weir-data/weir/db"
 	"github.com/weir-data/weir/dev/harness"
 	"github.com/weir-data/weir/dev/testdb"
 	"github.com/weir-data/weir/internal/prototest"
 	"github.com/weir-data/weir/pkg/codec"
 	"github.com/weir-data/weir/pkg/dbchanges"
 	"github.com/weir-data/weir/services/extractor"
-	"github.com/weir-data/weir/services/loader"
 )
 
 // either picks a statement by database.
@@ -122,7 +122,7 @@ func TestPostgresTakesRowsAtTheLimits(t *testing.T) {
 	huge := strings.Repeat("9", 131072) + "." + strings.Repeat("1", 16383)
 	payloads := wires(t, root, "strings {"+stringValues+"} numbers {"+numberValues+"}")
 	payloads = append(payloads, appendField(appendField(nil, 1, appendField(nil, 1, noise)), 4, appendField(nest, 2, []byte(huge))))
-	db := newTarget(t, testdb.Postgres(t), loader.WriteAuto)
+	db := newTarget(t, testdb.Postgres(t), db.WriteAuto)
 	config := db.config(t, root, payloads...)
 	config.Module.Leeway.Unbounded = []string{"deep.huge"}
 	require.NoError(t, harness.Extract(t.Context(), config))

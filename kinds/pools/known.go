@@ -1,15 +1,8 @@
-// Package pools keeps track of which Uniswap pools a pool-state dataset knows.
-//
-// A provider knows every pool that a log created. A block file does not say which
-// contracts are pools, so its rows depend on what was known when it was read. The
-// dataset's notes hold that: the pools of every file read, and of every list given.
-// Blocks that a note came too late for are outdated, and are loaded again.
 package pools
 
 import (
 	"context"
 	"fmt"
-	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -17,28 +10,34 @@ import (
 	"github.com/weir-data/weir/pkg/notebook"
 	"github.com/weir-data/weir/pkg/poolstate"
 	"github.com/weir-data/weir/pkg/span"
+	"github.com/weir-data/weir/services/extractor/blockfiles"
+	"github.com/weir-data/weir/services/verify"
 )
+
+// A provider knows every pool that a log created. A block file does not say which
+// contracts are pools, so its rows depend on what was known when it was read. The
+// dataset's notes hold that: the pools of every file read, and of every list given.
+// Blocks that a note came too late for are outdated, and are loaded again.
 
 // List is what the user says of the pools whose creation a source does not show.
 type List struct {
-	Pools []poolstate.Pool
+	// File lists them. It may be empty.
+	File string
 	// Replace drops the pools of earlier lists that this one lacks.
 	Replace bool
 	// NewOnly does without the pools of blocks that Weir has not seen.
 	NewOnly bool
+
+	pools []poolstate.Pool
 }
 
-// Known is the pools that a run over block files computes with.
-type Known struct {
-	Chain *poolstate.Chain
-	List  List
-	// ReadList reads the file of a list.
-	ReadList func(path string) ([]poolstate.Pool, error)
-	// Files is the blocks that the files hold, and Created yields each pool that they create, with its block.
-	Files   span.Set
-	Created iter.Seq2[poolstate.Pool, uint64]
-	// Stop is where the blocks to compute end.
-	Stop uint64
+// known is the pools that a run over block files computes with.
+type known struct {
+	chain *poolstate.Chain
+	list  List
+	files *blockfiles.Source
+	// stop is where the blocks to compute end.
+	stop uint64
 
 	pools map[poolstate.PoolID]datedPool
 }
@@ -48,45 +47,43 @@ type datedPool struct {
 	created uint64
 }
 
-// Prepare is Learn for a run that makes rows. It refuses files that follow unknown
+// prepare is learn for a run that makes rows. It refuses files that follow unknown
 // history, and returns the held blocks that should be computed again.
-func (k *Known) Prepare(ctx context.Context, book *notebook.Book) (span.Set, error) {
-	r, err := k.learn(ctx, book)
-	if err != nil {
+func (k *known) prepare(ctx context.Context, book *notebook.Book) (span.Set, error) {
+	if err := k.learn(ctx, book); err != nil {
 		return nil, err
 	}
-	if unknown := r.unseen(k.Stop).Minus(r.blocks(listedKey)).Minus(r.blocks(waivedKey)); len(unknown) > 0 {
+	r := newRegister(book)
+	if unknown := r.unseen(k.stop).Minus(r.blocks(listedKey)).Minus(r.blocks(waivedKey)); len(unknown) > 0 {
 		return nil, fmt.Errorf("the files follow blocks %s, whose new pools Weir does not know, so those would have no rows: "+
 			"add the files of those blocks, list the pools with --pools, or pass --new-pools-only to do without them (docs/pool-state.md)", unknown[0])
 	}
-	r.unnamed = span.Open // These files would give those blocks the same rows again.
-	return blocksOf(r.outdated()).Plus(r.doubtful()...), nil
-}
-
-// Learn sets in book what the files, the list and the dataset's rows add to it, and takes all its pools as known.
-func (k *Known) Learn(ctx context.Context, book *notebook.Book) error {
-	_, err := k.learn(ctx, book)
-	return err
-}
-
-func (k *Known) learn(ctx context.Context, book *notebook.Book) (*register, error) {
-	r, list := newRegister(book), k.List
-	if path := formerList(book); path != "" && book.Latest() == "" && len(list.Pools) == 0 && !list.Replace {
-		list.Pools, _ = k.ReadList(path) // If it is gone, Prepare asks for it.
+	again := blocksOf(r.outdated()).Plus(r.doubtful()...)
+	if k.list.Replace { // Nothing says what the list was that these had.
+		again = again.Plus(r.Blocks(ofFormat1)...)
 	}
-	r.addBlocks(seenKey, k.Files.Plus(beforeUniswap(k.Chain)))
+	return again, nil
+}
+
+// learn sets in book what the files, the list and the dataset's rows add to it, and takes all its pools as known.
+func (k *known) learn(ctx context.Context, book *notebook.Book) error {
+	r, list := newRegister(book), k.list
+	if err := upgrade(ctx, book, k.chain); err != nil {
+		return err
+	}
+	r.addBlocks(seenKey, k.files.Spans().Plus(beforeUniswap(k.chain)))
 	if err := r.readBack(ctx); err != nil {
-		return nil, err
+		return err
 	}
-	for pool, block := range k.Created {
+	for pool, block := range k.files.Created {
 		r.addCreated(pool, block)
 	}
-	r.addList(k.Chain, list)
+	r.addList(k.chain, list)
 	switch {
-	case len(list.Pools) > 0:
-		r.addBlocks(listedKey, r.unseen(k.Stop))
+	case len(list.pools) > 0:
+		r.addBlocks(listedKey, r.unseen(k.stop))
 	case list.NewOnly:
-		r.addBlocks(waivedKey, r.unseen(k.Stop))
+		r.addBlocks(waivedKey, r.unseen(k.stop))
 	}
 
 	k.pools = map[poolstate.PoolID]datedPool{}
@@ -94,12 +91,12 @@ func (k *Known) learn(ctx context.Context, book *notebook.Book) (*register, erro
 		if protocol, tokens, known := strings.Cut(r.Get(e.id).Value, " "); known {
 			pool, err := parsePool(protocol, e.id, tokens)
 			if err != nil {
-				return nil, fmt.Errorf("the dataset's notes are damaged: %w", err)
+				return fmt.Errorf("the dataset's notes are damaged: %w", err)
 			}
 			k.pools[pool.ID] = datedPool{pool, e.created}
 		}
 	}
-	return r, nil
+	return nil
 }
 
 func beforeUniswap(chain *poolstate.Chain) span.Span {
@@ -113,7 +110,8 @@ func beforeUniswap(chain *poolstate.Chain) span.Span {
 }
 
 func (r *register) addList(chain *poolstate.Chain, list List) {
-	listed := slices.Concat(chain.Pools, list.Pools)
+	// A pool that is in both has one note, so that the same lists again change nothing.
+	listed := poolstate.NewPoolSet(slices.Concat(chain.Pools, list.pools)...)
 	if list.Replace {
 		r.dropListed(listed)
 		r.Set(listedKey, "")
@@ -123,8 +121,8 @@ func (r *register) addList(chain *poolstate.Chain, list List) {
 	}
 }
 
-// At returns the pools that are known at a block. A provider would not know one before its creation either.
-func (k *Known) At(block uint64) poolstate.Pools { return poolsAt{k.pools, block} }
+// at returns the pools that are known at a block. A provider would not know one before its creation either.
+func (k *known) at(block uint64) poolstate.Pools { return poolsAt{k.pools, block} }
 
 type poolsAt struct {
 	pools map[poolstate.PoolID]datedPool
@@ -136,12 +134,19 @@ func (p poolsAt) Lookup(id poolstate.PoolID) (poolstate.Pool, bool) {
 	return pool.Pool, ok && pool.created <= p.block
 }
 
-// PrepareEndpoint is Prepare for a run whose provider is given list. A list is
+// prepareEndpoint is prepare for a run whose provider is given the list. A list is
 // part of what a provider caches and bills, so one that the dataset keeps is never sent unasked.
-func PrepareEndpoint(ctx context.Context, book *notebook.Book, chain *poolstate.Chain, list List) (span.Set, error) {
-	given := map[string]bool{}
-	for _, pool := range list.Pools {
+func (p *program) prepareEndpoint(ctx context.Context, book *notebook.Book) (span.Set, error) {
+	list, given := p.list, map[string]bool{}
+	for _, pool := range list.pools {
 		given[pool.ID.String()] = true
+	}
+	if path := formerList(book); path != "" && book.Latest() == "" && len(list.pools) == 0 && !list.Replace {
+		return nil, fmt.Errorf("the dataset was loaded with the list %s. If that has pools with no creation log, which would go stale without it, "+
+			"give those with --pools; else pass --replace-pools once", path)
+	}
+	if err := upgrade(ctx, book, p.chain); err != nil {
+		return nil, err
 	}
 	for id := range strings.FieldsSeq(book.Get(streamedKey).Value) {
 		if !given[id] && !list.Replace {
@@ -149,15 +154,15 @@ func PrepareEndpoint(ctx context.Context, book *notebook.Book, chain *poolstate.
 				"give --pools again, or pass --replace-pools to do without", id)
 		}
 	}
-	if len(list.Pools) > 0 || list.Replace {
-		newRegister(book).addList(chain, list)
+	if len(list.pools) > 0 || list.Replace && book.Get(streamedKey).Value != "" {
+		newRegister(book).addList(p.chain, list)
 		book.Set(streamedKey, strings.Join(slices.Sorted(maps.Keys(given)), " "))
 	}
-	outdated, err := FindOutdated(ctx, book)
+	outdated, err := findOutdated(ctx, book)
 	return blocksOf(outdated), err
 }
 
-func blocksOf(outdated []Outdated) span.Set {
+func blocksOf(outdated []verify.Finding) span.Set {
 	blocks := make([]span.Span, len(outdated))
 	for i, o := range outdated {
 		blocks[i] = o.Blocks

@@ -87,13 +87,9 @@ func (r *register) addListed(pool poolstate.Pool) {
 }
 
 // dropListed forgets the pools that nothing but a list tells of, except those to keep.
-func (r *register) dropListed(keep []poolstate.Pool) {
-	kept := map[string]bool{}
-	for _, pool := range keep {
-		kept[pool.ID.String()] = true
-	}
+func (r *register) dropListed(keep poolstate.PoolSet) {
 	for e := range r.entries {
-		if !kept[e.id] && r.Get(createdPrefix+e.id).Value == onlyListed {
+		if id, _ := poolstate.ParsePoolID(e.id); keep[id].Protocol == 0 && r.Get(createdPrefix+e.id).Value == onlyListed {
 			r.Set(e.id, "")
 		}
 	}

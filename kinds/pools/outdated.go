@@ -8,24 +8,11 @@ import (
 
 	"github.com/weir-data/weir/pkg/notebook"
 	"github.com/weir-data/weir/pkg/span"
+	"github.com/weir-data/weir/services/verify"
 )
 
-// Outdated is blocks from files that were computed without a pool which is known now.
-type Outdated struct {
-	Blocks span.Span
-	// Pool is one such pool. It is empty if the dataset's rows do not name it.
-	Pool string
-}
-
-func (o Outdated) String() string {
-	if o.Pool == "" {
-		return "computed without the pools that earlier blocks created: load them again, from an endpoint or with --pools"
-	}
-	return fmt.Sprintf("computed without pool %s as it is known now, and perhaps others: load them again", o.Pool)
-}
-
-// FindOutdated returns a dataset's outdated blocks, in ascending order.
-func FindOutdated(ctx context.Context, book *notebook.Book) ([]Outdated, error) {
+// findOutdated returns the blocks from files that were computed without a pool which is known now, in ascending order.
+func findOutdated(ctx context.Context, book *notebook.Book) ([]verify.Finding, error) {
 	r := newRegister(book)
 	// Only a block that no run over files has seen can tell of another pool.
 	if len(r.unseen(r.Blocks(fromFiles).Hull().Stop)) > 0 {
@@ -50,7 +37,7 @@ func (r *register) firstBlock() func(entry) uint64 {
 	}
 }
 
-func (r *register) outdated() (found []Outdated) {
+func (r *register) outdated() (found []verify.Finding) {
 	// missed is, for each revision, the earliest of the pools that later ones brought.
 	type news struct {
 		block uint64
@@ -75,7 +62,11 @@ func (r *register) outdated() (found []Outdated) {
 	for _, s := range r.Stretches() {
 		m := missed[s.Revision]
 		if blocks := s.Intersect(span.Span{Start: m.block, Stop: span.Open}); s.Noted && !blocks.Empty() {
-			found = append(found, Outdated{blocks, m.pool})
+			problem := fmt.Sprintf("computed without pool %s as it is known now, and perhaps others: load them again", m.pool)
+			if m.pool == "" {
+				problem = "computed without the pools that earlier blocks created: load them again, from an endpoint or with --pools"
+			}
+			found = append(found, verify.Finding{Blocks: blocks, Problem: problem})
 		}
 	}
 	return found
@@ -84,13 +75,12 @@ func (r *register) outdated() (found []Outdated) {
 // doubtful returns blocks that may be outdated, though nothing shows it. They are worth reading from files again.
 func (r *register) doubtful() span.Set {
 	stretches, firstBlock := r.Stretches(), r.firstBlock()
-	// Format 1 does not say which blocks came from files. They knew the pools of its other blocks, and of its list.
-	old := r.Blocks(func(s notebook.Stretch) bool { return s.Rules == 1 })
-	oldFrom, hadList := uint64(span.Open), formerList(r.Book) != ""
+	// Blocks of format 1 that may have come from files knew at most the pools of its other blocks, and of its list.
+	old := r.Blocks(func(s notebook.Stretch) bool { return ofFormat1(s) && !s.Noted })
+	oldFrom := uint64(span.Open)
 	var doubtful span.Set
 	for e := range r.entries {
-		if e.dated > 0 && !slices.ContainsFunc(old, func(s span.Span) bool { return s.Contains(e.created) }) ||
-			!hadList && r.Get(createdPrefix+e.id).Value == onlyListed {
+		if e.dated > 0 && !old.Contains(e.created) || formerList(r.Book) == "" && r.Get(createdPrefix+e.id).Value == onlyListed {
 			oldFrom = min(oldFrom, firstBlock(e))
 		}
 		if e.dated <= e.defined {
@@ -105,6 +95,3 @@ func (r *register) doubtful() span.Set {
 	}
 	return doubtful.Plus(old.Within(span.Span{Start: oldFrom, Stop: span.Open})...)
 }
-
-// formerList is the path of the list that a dataset of format 1 was loaded with. It kept only that.
-func formerList(book *notebook.Book) string { return book.Dataset.GetModule().GetSettings()["pools"] }

@@ -7,11 +7,10 @@
 //
 //	book, err := notebook.Read(ctx, client, schema)
 //	book.Set("key", "value")
-//	err = book.Write(ctx, writer)
+//	err = book.Write(ctx)
 package notebook
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,6 +25,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
+	"github.com/weir-data/weir/pkg/ledger"
 	"github.com/weir-data/weir/pkg/span"
 )
 
@@ -41,9 +41,12 @@ type Note struct {
 // Book is a dataset's notes, with its ledger as it was when they were read.
 // The zero Book is that of no dataset.
 type Book struct {
-	Dataset *loaderv1.Dataset
+	ledger.Ledger
+	// Writer is set if the book may be written.
+	Writer *loaderv1.Writer
 
 	client loaderv1.LoaderServiceClient
+	schema string
 	notes  map[string]Note
 	// changed is set once a note awaits Write.
 	changed bool
@@ -51,7 +54,7 @@ type Book struct {
 
 // Read returns a schema's notes. A schema with no dataset has none.
 func Read(ctx context.Context, client loaderv1.LoaderServiceClient, schema string) (*Book, error) {
-	b := &Book{client: client}
+	b := &Book{client: client, schema: schema}
 	stream, err := client.ReadNotes(ctx, &loaderv1.ReadNotesRequest{Schema: schema})
 	if err == nil {
 		err = receive(stream, b.take)
@@ -62,27 +65,29 @@ func Read(ctx context.Context, client loaderv1.LoaderServiceClient, schema strin
 	return b, err
 }
 
-// Restore returns the book that Marshal saved.
-func Restore(client loaderv1.LoaderServiceClient, saved []byte) (*Book, error) {
+// Restore returns the book that Marshal saved. Its ledger has no ranges: they have moved on since.
+func Restore(saved []byte) (*Book, error) {
 	var whole loaderv1.ReadNotesResponse
 	if err := proto.Unmarshal(saved, &whole); err != nil {
 		return nil, fmt.Errorf("read saved notes: %w", err)
 	}
-	b := &Book{client: client}
+	b := new(Book)
 	return b, b.take(&whole)
 }
 
 // Marshal saves a book that has nothing left to write.
 func (b *Book) Marshal() ([]byte, error) {
-	whole := &loaderv1.ReadNotesResponse{Dataset: b.Dataset}
+	whole := &loaderv1.ReadNotesResponse{Dataset: &loaderv1.Dataset{Id: b.ID, Revisions: b.Revisions}}
 	for key, note := range b.notes {
-		whole.Notes = append(whole.Notes, &loaderv1.Note{Key: key, Value: note.Value, Revision: b.Dataset.GetRevisions()[note.Revision-1]})
+		whole.Notes = append(whole.Notes, &loaderv1.Note{Key: key, Value: note.Value, Revision: b.Revisions[note.Revision-1]})
 	}
 	return proto.Marshal(whole)
 }
 
 func (b *Book) take(some *loaderv1.ReadNotesResponse) error {
-	b.Dataset = cmp.Or(b.Dataset, some.GetDataset())
+	if d := some.GetDataset(); d != nil {
+		b.Ledger = *ledger.FromProto(d)
+	}
 	places := b.places()
 	for _, note := range some.GetNotes() {
 		if revision := places[note.GetRevision()]; revision > b.notes[note.GetKey()].Revision {
@@ -95,7 +100,7 @@ func (b *Book) take(some *loaderv1.ReadNotesResponse) error {
 // places numbers the revisions. One that the ledger does not list, as after a restore, is 0.
 func (b *Book) places() map[string]int {
 	places := map[string]int{}
-	for i, revision := range b.Dataset.GetRevisions() {
+	for i, revision := range b.Revisions {
 		places[revision] = i + 1
 	}
 	return places
@@ -122,23 +127,27 @@ func (b *Book) Set(key, value string) {
 	}
 }
 
+// Discard forgets the notes of a book that has never been written.
+func (b *Book) Discard() { b.notes, b.changed = nil, false }
+
 // Next is the number of the revision that Write would add.
-func (b *Book) Next() int { return len(b.Dataset.GetRevisions()) + 1 }
+func (b *Book) Next() int { return len(b.Revisions) + 1 }
 
 // Changed reports whether there is anything to write.
 func (b *Book) Changed() bool { return b.changed }
 
 // Latest names the last revision that was written, or is empty.
 func (b *Book) Latest() string {
-	if revisions := b.Dataset.GetRevisions(); len(revisions) > 0 {
+	if revisions := b.Revisions; len(revisions) > 0 {
 		return revisions[len(revisions)-1]
 	}
 	return ""
 }
 
 // Write stores what was set. It fails with codes.Aborted if another run has
-// written notes since these were read; the caller then reads them again.
-func (b *Book) Write(ctx context.Context, writer *loaderv1.Writer) error {
+// written notes since these were read; the caller then reads them again. explains
+// is the blocks of format 1, if any, that were computed with just what the book then has.
+func (b *Book) Write(ctx context.Context, explains ...span.Span) error {
 	var notes []*loaderv1.Note
 	for key, note := range b.notes {
 		if note.Revision == b.Next() {
@@ -151,7 +160,7 @@ func (b *Book) Write(ctx context.Context, writer *loaderv1.Writer) error {
 	}
 	for some := range slices.Chunk(notes, perMessage) {
 		// After a failure, the answer says why.
-		if stream.Send(&loaderv1.WriteNotesRequest{Writer: writer, Revisions: uint32(b.Next() - 1), Notes: some}) != nil {
+		if stream.Send(&loaderv1.WriteNotesRequest{Writer: b.Writer, Explains: span.Set(explains).Proto(), Revisions: uint32(b.Next() - 1), Notes: some}) != nil {
 			break
 		}
 	}
@@ -159,9 +168,7 @@ func (b *Book) Write(ctx context.Context, writer *loaderv1.Writer) error {
 	if err != nil {
 		return err
 	}
-	after := written.GetDataset()
-	after.Revisions = after.GetRevisions()[:b.Next()]
-	b.Dataset, b.changed = after, false
+	b.Ledger, b.changed = *ledger.FromProto(written.GetDataset()), false
 	return nil
 }
 
@@ -172,7 +179,7 @@ func (b *Book) ReadBack(ctx context.Context, blocks span.Set, each func(line str
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	stream, err := b.client.ReadBack(ctx, &loaderv1.ReadBackRequest{Schema: b.Dataset.GetSchema(), Blocks: blocks.Proto()})
+	stream, err := b.client.ReadBack(ctx, &loaderv1.ReadBackRequest{Schema: b.schema, Blocks: blocks.Proto()})
 	if err != nil {
 		return err
 	}
@@ -198,11 +205,10 @@ type Stretch struct {
 // Stretches returns the dataset's final blocks, in ascending order.
 func (b *Book) Stretches() (all []Stretch) {
 	places := b.places()
-	for _, r := range b.Dataset.GetRanges() {
-		for _, s := range r.GetStretches() {
-			final := span.FromProto(s.GetSpan()).Intersect(span.Span{Stop: r.GetPosition().GetReversibleFrom()})
-			if origin := s.GetOrigin(); !final.Empty() {
-				all = append(all, Stretch{final, origin.GetRules(), origin.GetRevision() != "", places[origin.GetRevision()]})
+	for _, r := range b.Ranges {
+		for _, s := range r.Stretches {
+			if final := s.Intersect(span.Span{Stop: r.ReversibleFrom}); !final.Empty() {
+				all = append(all, Stretch{final, s.Rules, s.Revision != "", places[s.Revision]})
 			}
 		}
 	}

@@ -124,3 +124,11 @@ func (set Set) Plus(more ...Span) Set { return Union(slices.Concat(set, more)...
 
 // Intersect returns the blocks that set and other share.
 func (set Set) Intersect(other Set) Set { return set.Minus(set.Minus(other)) }
+
+// Only is the span of one block.
+func Only(block uint64) Span { return Span{block, block + 1} }
+
+// Contains reports whether block is in set.
+func (set Set) Contains(block uint64) bool {
+	return slices.ContainsFunc(set, func(s Span) bool { return s.Contains(block) })
+}

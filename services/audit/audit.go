@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"math/rand/v2"
 
+	"github.com/weir-data/weir/db"
 	"github.com/weir-data/weir/pkg/poolstate"
 	"github.com/weir-data/weir/pkg/span"
-	"github.com/weir-data/weir/services/reader"
 	"github.com/weir-data/weir/services/verify"
 )
 
@@ -30,7 +30,7 @@ type Result struct {
 
 // Auditor audits one dataset of db_out or events_out.
 type Auditor struct {
-	Conn  *reader.Conn
+	Rows  *db.Reader
 	Chain *poolstate.Chain
 	Node  *Node
 	// Report is given each finding as it is made.
@@ -55,13 +55,13 @@ func (a Auditor) Audit(ctx context.Context, blocks span.Set) (Result, error) {
 }
 
 func (a Auditor) auditWindow(ctx context.Context, blocks span.Span, r *Result) error {
-	values, err := readValues(ctx, a.Conn, blocks)
+	values, err := readValues(ctx, a.Rows, blocks)
 	if err != nil {
 		return err
 	}
 	var damaged []span.Span
 	find := func(v value, problem string) {
-		here := span.Span{Start: v.block, Stop: v.block + 1}
+		here := span.Only(v.block)
 		r.Findings, damaged = r.Findings+1, append(damaged, here)
 		a.Report(verify.Finding{Blocks: here, Problem: v.String() + " " + problem})
 	}
@@ -81,7 +81,7 @@ func (a Auditor) auditWindow(ctx context.Context, blocks span.Span, r *Result) e
 		switch {
 		case got.lacksState():
 			r.Unavailable++
-			r.UnavailableIn = span.Union(r.UnavailableIn, span.Span{Start: v.block, Stop: v.block + 1}).Hull()
+			r.UnavailableIn = span.Union(r.UnavailableIn, span.Only(v.block)).Hull()
 			return nil
 		case got.Error != nil && !got.reverted():
 			return fmt.Errorf("the node refused %s at block %d: %s", calls[i].Method, v.block, got.Error.Message)
@@ -102,7 +102,7 @@ func (a Auditor) auditWindow(ctx context.Context, blocks span.Span, r *Result) e
 }
 
 // Sample returns up to n random blocks that have changeset rows, one from each of n equal parts of blocks.
-func Sample(ctx context.Context, rows *reader.Conn, blocks span.Set, n uint64) (span.Set, error) {
+func Sample(ctx context.Context, rows *db.Reader, blocks span.Set, n uint64) (span.Set, error) {
 	if n >= blocks.Len() {
 		return blocks, nil
 	}
@@ -136,7 +136,7 @@ func slice(set span.Set, i, j uint64) (part []span.Span) {
 	return part
 }
 
-func firstWithChanges(ctx context.Context, rows *reader.Conn, blocks span.Span) (found span.Span, err error) {
+func firstWithChanges(ctx context.Context, rows *db.Reader, blocks span.Span) (found span.Span, err error) {
 	query := fmt.Sprintf(`SELECT _block_number_ FROM %s WHERE _block_number_ >= %d AND _block_number_ < %d
 		AND event_type = '%s' AND event_count > 0 ORDER BY 1 LIMIT 1`, rows.Table(poolstate.ManifestTable), blocks.Start, blocks.Stop, poolstate.ChangesetRows)
 	err = rows.Each(ctx, query, nil, []any{&found.Start}, func() error {

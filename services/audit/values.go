@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/weir-data/weir/db"
 	"github.com/weir-data/weir/pkg/poolstate"
 	"github.com/weir-data/weir/pkg/span"
-	"github.com/weir-data/weir/services/reader"
 )
 
 const balanceOfSelector = "0x70a08231"
@@ -93,9 +93,9 @@ const (
 		WHERE _block_number_ >= %d AND _block_number_ < %d AND v.1 IN ('storage', 'absolute')`
 )
 
-func readValues(ctx context.Context, rows *reader.Conn, blocks span.Span) (values []value, err error) {
+func readValues(ctx context.Context, rows *db.Reader, blocks span.Span) (values []value, err error) {
 	var v value
-	query := fmt.Sprintf(rows.Pick(postgresValues, clickHouseValues), rows.Table(poolstate.ChangesetTable), blocks.Start, blocks.Stop)
+	query := fmt.Sprintf(map[string]string{"postgres": postgresValues, "clickhouse": clickHouseValues}[rows.Name], rows.Table(poolstate.ChangesetTable), blocks.Start, blocks.Stop)
 	err = rows.Each(ctx, query, nil, []any{&v.block, &v.pool, &v.protocol, &v.isSlot, &v.name, &v.key, &v.stored}, func() error {
 		values = append(values, v)
 		return nil

@@ -1,6 +1,7 @@
 package extractor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -10,6 +11,7 @@ import (
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
 	"github.com/weir-data/weir/pkg/codec"
+	"github.com/weir-data/weir/pkg/ledger"
 	"github.com/weir-data/weir/pkg/segment"
 	"github.com/weir-data/weir/pkg/span"
 )
@@ -52,18 +54,38 @@ func (a *agenda) begin(blocks span.Set, reloading bool) {
 	a.asked, a.wanted, a.started, a.reloading = blocks, blocks, false, reloading
 }
 
-func (a *agenda) records() records { return a.memory.ledger.GetRanges() }
+func stepsOf(segments []segment.Entry) []ledger.Step {
+	steps := make([]ledger.Step, len(segments))
+	for i, e := range segments {
+		steps[i] = ledger.StepOf(e.Header)
+	}
+	return steps
+}
 
-func (a *agenda) plan(spooled []segment.Entry) job {
-	return a.records().nextJob(a.wanted, spooled, a.finalOnly)
+// ledger is the ledger as last seen, and the zero one before that.
+func (a *agenda) ledger() *ledger.Ledger { return cmp.Or(a.memory.ledger, new(ledger.Ledger)) }
+
+func (a *agenda) plan(spooled []segment.Entry) ledger.Job {
+	return a.ledger().NextJob(a.wanted, stepsOf(spooled), a.finalOnly)
+}
+
+// nextMove also returns the oldest segments, which the move is about.
+func (a *agenda) nextMove(ctx context.Context) (_ ledger.Move, oldest []segment.Entry) {
+	if a.spool.Len() > 0 {
+		// A long spool is read whole only when its oldest segment is in doubt.
+		if oldest, _ = a.spool.Oldest(ctx, maxShipment); len(oldest) == 0 || !a.ledger().Follows(ledger.StepOf(oldest[0].Header)) {
+			oldest = a.spool.Entries()
+		}
+	}
+	return a.ledger().NextMove(a.memory.Owner, a.wanted, stepsOf(oldest), a.finalOnly), oldest
 }
 
 // takeJob waits for something to stream. The job's context ends with errReplanned if that changes.
-func (a *agenda) takeJob(ctx context.Context) (job, context.Context, error) {
+func (a *agenda) takeJob(ctx context.Context) (ledger.Job, context.Context, error) {
 	for ctx.Err() == nil {
 		a.mu.Lock()
 		a.cancelJob(nil)
-		if next := a.plan(a.spool.Entries()); a.started && next.runnable() {
+		if next := a.plan(a.spool.Entries()); a.started && next.Runnable() {
 			jobCtx, cancel := context.WithCancelCause(ctx)
 			a.cancelJob = cancel
 			a.mu.Unlock()
@@ -75,7 +97,7 @@ func (a *agenda) takeJob(ctx context.Context) (job, context.Context, error) {
 		case <-ctx.Done():
 		}
 	}
-	return job{}, nil, ctx.Err()
+	return ledger.Job{}, nil, ctx.Err()
 }
 
 // start lets the producer go, if anything is known of the ledger.
@@ -103,16 +125,16 @@ func (a *agenda) learn(dataset *loaderv1.Dataset) error {
 		if err := a.memory.bind(dataset, a.everStarted || len(spooled) > 0); err != nil {
 			return 0, err
 		}
-		a.memory.ledger = dataset
+		a.memory.ledger = ledger.FromProto(dataset)
 		a.refreshWanted()
 		a.save()
-		return a.records().obsolete(spooled), nil
+		return a.ledger().Obsolete(stepsOf(spooled)), nil
 	})
 }
 
 // discard drops the oldest n segments, and those after them that then cannot be applied.
 func (a *agenda) discard(n int) error {
-	return a.revise(func(spooled []segment.Entry) (int, error) { return n + a.records().obsolete(spooled[n:]), nil })
+	return a.revise(func(spooled []segment.Entry) (int, error) { return n + a.ledger().Obsolete(stepsOf(spooled[n:])), nil })
 }
 
 // revise runs change, drops as many of the oldest segments as it returns, and
@@ -127,11 +149,11 @@ func (a *agenda) revise(change func(spooled []segment.Entry) (drop int, err erro
 		return err
 	}
 	if drop > 0 {
-		blocks := span.Span{Start: added(spooled[0].Header).Start, Stop: added(spooled[drop-1].Header).Stop}
+		blocks := span.Span{Start: spooled[0].Header.GetFrom().GetNextBlock(), Stop: spooled[drop-1].Header.GetTo().GetNextBlock()}
 		a.log.Info("dropping segments that the database has already or cannot take; any block that it lacks is streamed again",
 			"segments", drop, "blocks", blocks.String())
 	}
-	if !before.equal(a.plan(spooled[drop:])) {
+	if before != a.plan(spooled[drop:]) {
 		a.cancelJob(errReplanned)
 		a.wake()
 	}
@@ -139,11 +161,11 @@ func (a *agenda) revise(change func(spooled []segment.Entry) (drop int, err erro
 }
 
 // confirm moves segments from the spool to the ledger, which changes no plan.
-func (a *agenda) confirm(shipped shipment, claim, record *loaderv1.Range) error {
+func (a *agenda) confirm(shipped shipment, record ledger.Range) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	ranges := a.records()
-	ranges[slices.Index(ranges, claim)] = record
+	ranges, from := a.ledger().Ranges, shipped[0].Header.GetFrom().GetNextBlock()
+	ranges[slices.IndexFunc(ranges, func(r ledger.Range) bool { return r.Contains(from) })] = record
 	a.save()
 	return a.spool.Remove(shipped...)
 }
@@ -157,16 +179,16 @@ func (a *agenda) save() {
 
 func (a *agenda) refreshWanted() {
 	var repairing []span.Span
-	for _, r := range a.records() {
+	for _, r := range a.ledger().Ranges {
 		switch {
-		case r.GetRepair() && !a.everStarted:
-			a.abandoned = append(a.abandoned, r.GetOwner())
-		case r.GetRepair() && r.GetOwner() != a.memory.Owner && !slices.Contains(a.abandoned, r.GetOwner()):
-			repairing = append(repairing, pending(r))
-		case pending(r).IsOpen() && len(a.asked) > 0:
+		case r.Repair && !a.everStarted:
+			a.abandoned = append(a.abandoned, r.Owner)
+		case r.Repair && r.Owner != a.memory.Owner && !slices.Contains(a.abandoned, r.Owner):
+			repairing = append(repairing, r.Pending())
+		case r.Pending().IsOpen() && len(a.asked) > 0:
 			// A run that goes on from the tail must follow its undos, even to below its own start.
-			if last := a.asked[len(a.asked)-1]; last.IsOpen() && (a.resumeTail || last.Start <= pending(r).Start) {
-				a.asked = span.Union(append(slices.Clone(a.asked), span.FromProto(r.GetSpan()))...)
+			if last := a.asked[len(a.asked)-1]; last.IsOpen() && (a.resumeTail || last.Start <= r.Pending().Start) {
+				a.asked = a.asked.Plus(r.Span)
 			}
 		}
 	}
@@ -184,9 +206,9 @@ func (a *agenda) compile() (*codec.Plan, error) {
 func (a *agenda) lastTime() (last time.Time) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	for _, r := range a.records() {
-		if r.GetLastBlockTime() != 0 {
-			last = time.UnixMilli(r.GetLastBlockTime())
+	for _, r := range a.ledger().Ranges {
+		if r.LastTime != 0 {
+			last = time.UnixMilli(r.LastTime)
 		}
 	}
 	return last
@@ -196,5 +218,5 @@ func (a *agenda) lastTime() (last time.Time) {
 func (a *agenda) missing() span.Set {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return a.records().missing(a.wanted, a.spool.Entries())
+	return a.ledger().Missing(a.wanted, stepsOf(a.spool.Entries()))
 }

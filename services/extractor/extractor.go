@@ -2,12 +2,11 @@
 // and sees them into a database, through a loader. It spends CPU and disk, and
 // never holds a database credential.
 //
-// In each lane (lane.go) two loops share a spool. The producer (produce.go)
-// streams what is neither in the database nor in the spool, encodes it on several
-// workers and seals it. The shipper (ship.go) sends the oldest segment to the
-// loader and deletes it once confirmed. Neither waits for the other, except at the
-// spool's budget. What each does next follows from the ledger and the spool alone
-// (plan.go), so a restart, a reconnect and a restored database are all the same case.
+// Make one with [New], and call [Extractor.Run]. In each lane (lane.go) two loops share
+// a spool. The producer (produce.go) streams what is neither in the database nor in
+// the spool, encodes it on several workers and seals it. The shipper (ship.go) sends
+// the oldest segments to the loader and deletes them once confirmed. Neither waits for the
+// other, except at the spool's budget. Package ledger tells each what to do next.
 package extractor
 
 import (

@@ -11,7 +11,6 @@ import (
 	"regexp"
 	"slices"
 
-	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
 	segmentv1 "github.com/weir-data/weir/api/proto/weir/segment/v1"
 	"github.com/weir-data/weir/pkg/segment"
 )
@@ -23,6 +22,7 @@ type lane struct {
 	log    *slog.Logger
 	spool  *segment.Spool
 	sizer  *segment.Sizer
+	memory *memory
 	agenda *agenda
 	tally  tally
 	// siblings is the owners of all the lanes that have used the spool.
@@ -87,22 +87,15 @@ func (e *Extractor) introduceLanes() {
 		dataset, owners = cmp.Or(dataset, id.DatasetID), append(owners, id.Owner)
 	}
 	for _, l := range e.lanes {
-		owners = append(owners, l.agenda.memory.Owner)
+		owners = append(owners, l.memory.Owner)
 	}
 	for _, l := range e.lanes {
-		l.agenda.memory.former, l.siblings = dataset, owners
+		l.memory.former, l.siblings = dataset, owners
 	}
 }
 
 func (l *lane) holdsUnnoted() bool {
 	return slices.ContainsFunc(l.spool.Entries(), func(e segment.Entry) bool { return e.Header.GetOrigin().GetRevision() == "" })
-}
-
-// openRequest asks for the dataset, and not yet to write.
-func (l *lane) openRequest(allowAdditions bool) *loaderv1.OpenRequest {
-	req, m := l.config.Module.OpenRequest(l.config.Schema), l.agenda.memory
-	req.DatasetId, req.AllowAdditions = cmp.Or(m.DatasetID, m.former), allowAdditions
-	return req
 }
 
 func openLane(c Config) (*lane, error) {
@@ -113,7 +106,7 @@ func openLane(c Config) (*lane, error) {
 	if err != nil {
 		return nil, err
 	}
-	memory, err := recall(spool, c)
+	memory, err := readMemory(spool, c)
 	if err != nil {
 		return nil, errors.Join(err, spool.Close())
 	}
@@ -122,6 +115,7 @@ func openLane(c Config) (*lane, error) {
 		log:    c.Log,
 		spool:  spool,
 		sizer:  segment.NewSizer(c.WriteDuration, c.MaxSegmentSize),
+		memory: memory,
 		agenda: newAgenda(c, spool, memory),
 		tally:  tally{producer: stopwatch{on: nothing}, shipper: stopwatch{on: nothing}},
 	}, nil

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
+	"github.com/weir-data/weir/pkg/ledger"
 	"github.com/weir-data/weir/pkg/schema"
 	"github.com/weir-data/weir/pkg/segment"
 )
@@ -27,8 +28,9 @@ type identity struct {
 	Database   loaderv1.Database `json:"database"`
 	ModuleHash string            `json:"module_hash"`
 	Layout     string            `json:"layout"`
-	// LayoutRules is absent in format 1.
-	LayoutRules uint32 `json:"layout_rules"`
+	// Chain is the names of the chain that its blocks are of, if it has any. Format 1 has neither this nor LayoutRules.
+	Chain       []string `json:"chain,omitempty"`
+	LayoutRules uint32   `json:"layout_rules"`
 }
 
 // memory is what a spool keeps besides segments.
@@ -39,14 +41,16 @@ type memory struct {
 	// schema is the module's tables as the dataset has them. It is nil until the spool has a dataset.
 	schema *schema.Schema
 	identity
+	// unsaved is set while the identity knows more than its file.
+	unsaved bool
 	// former is the dataset of the spool's other lanes, which counts while this one has none.
 	former string
 	// ledger is the dataset as last seen, which lets a run start without its loader. It may be nil.
-	ledger *loaderv1.Dataset
+	ledger *ledger.Ledger
 }
 
-// recall reads the spool's memory, and refuses a spool that holds another module's rows.
-func recall(spool *segment.Spool, c Config) (*memory, error) {
+// readMemory reads the spool's memory, and refuses a spool that holds another module's rows.
+func readMemory(spool *segment.Spool, c Config) (*memory, error) {
 	m := &memory{spool: spool, dir: c.Spool.Dir, module: c.Module}
 	stored, err := spool.ReadFile(identityFile)
 	if err == nil {
@@ -63,19 +67,24 @@ func recall(spool *segment.Spool, c Config) (*memory, error) {
 		return nil, err
 	}
 
-	hash := c.Module.Identity.GetHash()
-	if m.ModuleHash != hash || m.derive(m.LayoutRules, m.Layout) != nil {
+	hash, chain := c.Module.Identity.GetHash(), ledger.ModuleFromProto(c.Module.Identity).ChainNames()
+	if m.ModuleHash != hash || m.derive(m.LayoutRules, m.Layout) != nil || !ledger.MayBeOneChain(m.Chain, chain) {
 		if n := spool.Len(); n > 0 {
-			return nil, fmt.Errorf("spool %s holds %d segments of another module or version (hash %s): "+
-				"run that one until they are loaded, use another --spool-dir, or delete the spool", m.dir, n, m.ModuleHash)
+			return nil, fmt.Errorf("spool %s holds %d segments of another module, version or chain (hash %s, chain %q): "+
+				"run that one until they are loaded, use another --spool-dir, or delete the spool", m.dir, n, m.ModuleHash, m.Chain)
 		}
-		m.identity = identity{Owner: m.Owner, DatasetID: m.DatasetID, ModuleHash: hash}
+		m.identity = identity{Owner: m.Owner, DatasetID: m.DatasetID, ModuleHash: hash, Chain: chain}
 		return m, nil
 	}
 
-	var ledger loaderv1.Dataset
-	if stored, err = spool.ReadFile(ledgerFile); err == nil && proto.Unmarshal(stored, &ledger) == nil && ledger.GetId() == m.DatasetID {
-		m.ledger = &ledger
+	if len(m.Chain) == 0 && len(chain) > 0 {
+		// Only the dataset can say whether this is its chain, so the run does not start without it.
+		m.Chain, m.unsaved = chain, true
+		return m, nil
+	}
+	var seen loaderv1.Dataset
+	if stored, err = spool.ReadFile(ledgerFile); err == nil && proto.Unmarshal(stored, &seen) == nil && seen.GetId() == m.DatasetID {
+		m.ledger = ledger.FromProto(&seen)
 	}
 	return m, nil
 }
@@ -103,10 +112,11 @@ func (m *memory) derive(rules uint32, fingerprint string) (err error) {
 
 // bind ties the spool to dataset. One that is in use cannot change its dataset.
 func (m *memory) bind(dataset *loaderv1.Dataset, inUse bool) error {
-	if dataset.GetId() == m.DatasetID && dataset.GetLayout() == m.Layout {
+	same := dataset.GetId() == m.DatasetID && dataset.GetLayout() == m.Layout
+	if same && !m.unsaved {
 		return nil
 	}
-	if inUse {
+	if !same && inUse {
 		return fmt.Errorf("spool %s was filled for another dataset than the one now in schema %q, which was dropped or is in another database: "+
 			"use another --spool-dir, or delete the spool", m.dir, dataset.GetSchema())
 	}
@@ -123,13 +133,17 @@ func (m *memory) bind(dataset *loaderv1.Dataset, inUse bool) error {
 	if err := m.spool.WriteFile(identityFile, stored, true); err != nil {
 		return err
 	}
-	m.identity = bound
+	m.identity, m.unsaved = bound, false
 	return nil
 }
 
 // save is not synced: if it is lost, the next run asks the loader.
 func (m *memory) save() error {
-	stored, err := proto.Marshal(&loaderv1.Dataset{Id: m.ledger.GetId(), Ranges: m.ledger.GetRanges()})
+	seen := &loaderv1.Dataset{Id: m.ledger.ID}
+	for _, r := range m.ledger.Ranges {
+		seen.Ranges = append(seen.Ranges, r.Proto())
+	}
+	stored, err := proto.Marshal(seen)
 	if err != nil {
 		return err
 	}

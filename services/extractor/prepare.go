@@ -35,28 +35,27 @@ func (e *Extractor) prepare(ctx context.Context, starting bool) (book *notebook.
 func (e *Extractor) updateNotes(ctx context.Context, book *notebook.Book) (span.Set, error) {
 	c, l := e.config, e.lanes[0]
 	// A dataset that is not this run's says so first, and one that this run would make waits for Prepare's consent.
-	var writer *loaderv1.Writer
 	open := func() error {
 		opened, err := c.Loader.Open(ctx, l.openRequest(c.AllowAdditions))
 		d := opened.GetDataset()
-		writer = &loaderv1.Writer{Schema: c.Schema, DatasetId: d.GetId(), ModuleHash: d.GetModule().GetHash(), Layout: d.GetLayout(), Owner: l.agenda.memory.Owner}
+		book.Writer = &loaderv1.Writer{Schema: c.Schema, DatasetId: d.GetId(), ModuleHash: d.GetModule().GetHash(), Layout: d.GetLayout(), Owner: l.memory.Owner}
 		if err != nil {
 			return err
 		}
-		book.Dataset = cmp.Or(book.Dataset, &loaderv1.Dataset{Id: d.GetId()})
+		book.ID = cmp.Or(book.ID, d.GetId())
 		return nil
 	}
-	if book.Dataset != nil || l.agenda.memory.DatasetID != "" {
+	if book.Exists() || l.memory.DatasetID != "" {
 		if err := open(); err != nil {
 			return nil, err
 		}
 	}
 	outdated, err := c.Prepare(ctx, book)
-	if err == nil && writer == nil {
+	if err == nil && book.Writer == nil {
 		err = open()
 	}
 	if err == nil && book.Changed() {
-		err = book.Write(ctx, writer)
+		err = book.Write(ctx)
 	}
 	if err != nil {
 		return nil, err
@@ -78,11 +77,10 @@ func (e *Extractor) savedNotes(ctx context.Context) *notebook.Book {
 	if err != nil {
 		return nil
 	}
-	book, err := notebook.Restore(e.config.Loader, saved)
-	if err != nil || book.Dataset.GetId() != l.agenda.memory.DatasetID {
+	book, err := notebook.Restore(saved)
+	if err != nil || book.ID != l.memory.DatasetID {
 		return nil
 	}
-	book.Dataset.Ranges = nil // They have moved on, and their rows are out of reach.
 	if _, err := e.config.Prepare(ctx, book); err != nil || book.Changed() {
 		return nil
 	}

@@ -11,6 +11,7 @@ import (
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
 	"github.com/weir-data/weir/pkg/codec"
+	"github.com/weir-data/weir/pkg/ledger"
 )
 
 // leastBudget is as far as a full disk lowers the spool's budget.
@@ -36,7 +37,7 @@ func (l *lane) produce(ctx context.Context) error {
 			}
 		}
 
-		l.log.Info("streaming", "blocks", next.blocks().String(), "from_cursor", next.from.GetCursor() != "")
+		l.log.Info("streaming", "blocks", next.Blocks().String(), "from_cursor", next.From.Cursor != "")
 		l.tally.begin(next, l.agenda.missing())
 		sealer := newSealer(l, next, plan)
 		switch err := l.stream(jobCtx, next, plan, sealer); {
@@ -61,10 +62,10 @@ func (l *lane) produce(ctx context.Context) error {
 }
 
 // stream runs one job. It returns nil if the job is done, or if ctx ended it.
-func (l *lane) stream(ctx context.Context, j job, plan *codec.Plan, s *sealer) error {
+func (l *lane) stream(ctx context.Context, j ledger.Job, plan *codec.Plan, s *sealer) error {
 	defer l.tally.producerWaitsOn(nothing)
 	defer s.abort()
-	req := Request{Start: j.from.GetNextBlock(), Cursor: j.from.GetCursor(), ReversibleFrom: j.from.GetReversibleFrom(), Stop: j.stop, FinalOnly: j.finalOnly}
+	req := Request{Start: j.From.Next, Cursor: j.From.Cursor, ReversibleFrom: j.From.ReversibleFrom, Stop: j.Stop, FinalOnly: j.FinalOnly}
 	enc := startEncoder(ctx, l.config.Source, req, l.config.Module, plan, l.config.Workers)
 	defer enc.close()
 

@@ -4,6 +4,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weir-data/weir/pkg/ledger"
 	"github.com/weir-data/weir/pkg/span"
 )
 
@@ -114,10 +115,10 @@ func (t *tally) lap(watch *stopwatch) {
 	watch.since = now
 }
 
-func (t *tally) begin(j job, missing span.Set) {
+func (t *tally) begin(j ledger.Job, missing span.Set) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.next, t.progress.Left = j.from.GetNextBlock(), missing.Len()
+	t.next, t.progress.Left = j.From.Next, missing.Len()
 	if n := len(missing); n > 0 && missing[n-1].IsOpen() {
 		t.progress.Left = span.Open
 	}
@@ -138,11 +139,11 @@ func (t *tally) streamed(b Block) {
 func (t *tally) loaded(shipped shipment, rows uint64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	p, h := &t.progress, shipped.header()
+	p, step := &t.progress, ledger.StepOf(shipped.header())
 	p.Segments += uint64(len(shipped))
 	p.Rows += rows
-	p.LoadedBlocks += added(h).Len()
-	if !undone(h).Empty() {
+	p.LoadedBlocks += step.Added().Len()
+	if !step.Undone().Empty() {
 		p.Undos++
 	}
 }

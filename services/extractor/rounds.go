@@ -2,6 +2,7 @@ package extractor
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -9,6 +10,9 @@ import (
 	"github.com/weir-data/weir/pkg/notebook"
 	"github.com/weir-data/weir/pkg/span"
 )
+
+// maxRepeats is how often the same blocks are loaded again before a run gives up. A restore explains once or twice.
+const maxRepeats = 5
 
 // round is one turn of all the lanes.
 type round struct {
@@ -32,14 +36,22 @@ func (e *Extractor) rounds(ctx context.Context) error {
 			return err
 		}
 	}
-	for first := true; ; first = false {
+	var last round
+	for first, repeats := true, 0; ; first = false {
 		next, err := e.plan(ctx, first)
 		if err != nil || next.within.Empty() {
 			return err
 		}
+		if repeats++; len(next.reload) == 0 || !slices.Equal(next.reload, last.reload) {
+			repeats = 0
+		}
+		if repeats == maxRepeats {
+			return fmt.Errorf("blocks %s are still outdated after being loaded again: stop any other run that gives the dataset another list", next.reload.Hull())
+		}
 		if err := e.run(ctx, next); err != nil {
 			return err
 		}
+		last = next
 	}
 }
 
@@ -60,14 +72,14 @@ func (e *Extractor) plan(ctx context.Context, first bool) (next round, err error
 	if c.Noted {
 		next.revision = book.Latest()
 	}
-	missing := c.Blocks.Minus(records(book.Dataset.GetRanges()).held())
-	for _, r := range book.Dataset.GetRanges() {
+	missing := c.Blocks.Minus(book.Held())
+	for _, r := range book.Ranges {
 		switch {
-		case !r.GetRepair():
-		case slices.Contains(e.lanes[0].siblings, r.GetOwner()):
-			next.unfinished = next.unfinished.Plus(c.Reloadable.Within(pending(r))...)
+		case !r.Repair:
+		case slices.Contains(e.lanes[0].siblings, r.Owner):
+			next.unfinished = next.unfinished.Plus(c.Reloadable.Within(r.Pending())...)
 		case !first:
-			missing = missing.Minus(span.Union(pending(r)))
+			missing = missing.Minus(span.Union(r.Pending()))
 		}
 	}
 	outdated = outdated.Intersect(c.Reloadable)

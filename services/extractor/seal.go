@@ -12,6 +12,7 @@ import (
 
 	segmentv1 "github.com/weir-data/weir/api/proto/weir/segment/v1"
 	"github.com/weir-data/weir/pkg/codec"
+	"github.com/weir-data/weir/pkg/ledger"
 	"github.com/weir-data/weir/pkg/segment"
 	"github.com/weir-data/weir/pkg/span"
 )
@@ -29,7 +30,7 @@ type sealer struct {
 	blocks   uint64
 	live     bool
 	lastTime int64
-	span     trace.Span
+	trace    trace.Span
 	rows     *codec.Batch
 	writer   *segment.Writer
 	overdue  <-chan time.Time
@@ -40,8 +41,9 @@ type sealer struct {
 	behind  bool
 }
 
-func newSealer(l *lane, j job, plan *codec.Plan) *sealer {
-	return &sealer{lane: l, stop: j.stop, from: j.from, to: j.from, rows: plan.NewBatch()}
+func newSealer(l *lane, j ledger.Job, plan *codec.Plan) *sealer {
+	start := j.From.Proto()
+	return &sealer{lane: l, stop: j.Stop, from: start, to: start, rows: plan.NewBatch()}
 }
 
 // consume takes the encoder's events to the end of the stream, and returns how that ended.
@@ -105,7 +107,7 @@ func (s *sealer) add(b Block, rows *codec.Batch) error {
 	if s.from == s.to && s.config.Spool.MaxIdle > 0 {
 		s.overdue = time.After(s.config.Spool.MaxIdle)
 	}
-	s.beginSpan()
+	s.beginTrace()
 	// A large block is written as it is, so that it is not held twice.
 	if rows.Size() >= chunkSize {
 		if err := s.write(s.rows, rows); err != nil {
@@ -201,8 +203,8 @@ func (s *sealer) seal() error {
 	from := proto.CloneOf(s.from)
 	from.Cursor = ""
 	header := &segmentv1.Header{Id: rand.Text(), From: from, To: s.to, StopBlock: s.stop, Live: s.live, Blocks: s.blocks, LastBlockTime: s.lastTime, Origin: s.origin}
-	s.beginSpan() // An undo has no block to have begun it.
-	describeSegment(s.span, header)
+	s.beginTrace() // An undo has no block to have begun it.
+	describeSegment(s.trace, header)
 	entry, err := s.writer.Seal(header)
 	if err == nil {
 		s.from, s.writer = s.to, nil
@@ -214,9 +216,9 @@ func (s *sealer) seal() error {
 	return err
 }
 
-func (s *sealer) beginSpan() {
-	if s.span == nil {
-		s.span = startSegmentSpan()
+func (s *sealer) beginTrace() {
+	if s.trace == nil {
+		s.trace = startSegmentTrace()
 	}
 }
 
@@ -238,9 +240,9 @@ func (s *sealer) abort() {
 	if s.writer != nil {
 		s.writer.Abort()
 	}
-	if s.span != nil {
-		s.span.End()
+	if s.trace != nil {
+		s.trace.End()
 	}
 	s.rows.Reset()
-	s.to, s.blocks, s.live, s.lastTime, s.span, s.writer, s.overdue = s.from, 0, false, 0, nil, nil, nil
+	s.to, s.blocks, s.live, s.lastTime, s.trace, s.writer, s.overdue = s.from, 0, false, 0, nil, nil, nil
 }

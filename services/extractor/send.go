@@ -7,6 +7,8 @@ import (
 	"io"
 	"slices"
 
+	"google.golang.org/protobuf/proto"
+
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
 	segmentv1 "github.com/weir-data/weir/api/proto/weir/segment/v1"
 	"github.com/weir-data/weir/pkg/segment"
@@ -14,6 +16,28 @@ import (
 
 // pieceSize holds a usual chunk in one message, and cuts up only those with a huge block.
 const pieceSize = 2 * chunkSize
+
+// shipment is segments that follow each other, and go in one commit.
+type shipment []segment.Entry
+
+func (s shipment) size() (bytes int64) {
+	for _, e := range s {
+		bytes += e.Size
+	}
+	return bytes
+}
+
+// header presents them to the loader as one segment. It has the last one's id,
+// so that a record which names it makes all of them obsolete.
+func (s shipment) header() *segmentv1.Header {
+	h := proto.CloneOf(s[len(s)-1].Header)
+	h.From, h.Blocks = s[0].Header.GetFrom(), 0
+	for _, e := range s {
+		h.Blocks += e.Header.GetBlocks()
+		h.LastBlockTime = max(h.GetLastBlockTime(), e.Header.GetLastBlockTime())
+	}
+	return h
+}
 
 // storedChunk is a chunk, and the segment that has it.
 type storedChunk struct {
@@ -23,7 +47,7 @@ type storedChunk struct {
 
 // send streams a shipment to the loader, and waits for its commit.
 func (s *shipper) send(ctx context.Context, shipped shipment, attempt uint64) (*loaderv1.ApplyResponse, error) {
-	ctx, shipping := startShipSpan(ctx, shipped)
+	ctx, shipping := startShipTrace(ctx, shipped)
 	defer shipping.End()
 	s.tally.shipperWaitsOn(Database)
 	defer s.tally.shipperWaitsOn(nothing)

@@ -9,6 +9,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	segmentv1 "github.com/weir-data/weir/api/proto/weir/segment/v1"
+	"github.com/weir-data/weir/pkg/ledger"
 	"github.com/weir-data/weir/pkg/segment"
 )
 
@@ -16,22 +17,23 @@ const instrumentation = "github.com/weir-data/weir/services/extractor"
 
 var tracer = otel.Tracer(instrumentation)
 
-// startSegmentSpan begins a segment's trace, at its first block.
-func startSegmentSpan() trace.Span {
+// startSegmentTrace begins a segment's trace, at its first block.
+func startSegmentTrace() trace.Span {
 	_, building := tracer.Start(context.Background(), "build segment")
 	return building
 }
 
 // describeSegment also stores the trace in the header, so that it goes on after any wait or restart.
 func describeSegment(building trace.Span, h *segmentv1.Header) {
-	building.SetAttributes(attribute.String("weir.blocks", added(h).String()), attribute.String("weir.undone", undone(h).String()), attribute.Bool("weir.live", h.GetLive()))
+	step := ledger.StepOf(h)
+	building.SetAttributes(attribute.String("weir.blocks", step.Added().String()), attribute.String("weir.undone", step.Undone().String()), attribute.Bool("weir.live", h.GetLive()))
 	carrier := propagation.MapCarrier{}
 	propagation.TraceContext{}.Inject(trace.ContextWithSpan(context.Background(), building), carrier)
 	h.Traceparent = carrier["traceparent"]
 }
 
-// startShipSpan goes on with the first segment's trace, and links to the others'.
-func startShipSpan(ctx context.Context, shipped shipment) (context.Context, trace.Span) {
+// startShipTrace goes on with the first segment's trace, and links to the others'.
+func startShipTrace(ctx context.Context, shipped shipment) (context.Context, trace.Span) {
 	traceOf := func(e segment.Entry) context.Context {
 		return propagation.TraceContext{}.Extract(ctx, propagation.MapCarrier{"traceparent": e.Header.GetTraceparent()})
 	}

@@ -22,14 +22,14 @@ type grantKey struct{}
 // is for one that opens no port. Health is open, so that a probe needs no secret.
 func (s *Server) authenticate(ctx context.Context) (context.Context, error) {
 	method, _ := grpc.Method(ctx)
-	if len(s.tokens) == 0 || strings.HasPrefix(method, "/"+grpc_health_v1.Health_ServiceDesc.ServiceName+"/") {
+	if len(s.config.Tokens) == 0 || strings.HasPrefix(method, "/"+grpc_health_v1.Health_ServiceDesc.ServiceName+"/") {
 		return ctx, nil
 	}
 	token, err := auth.AuthFromMD(ctx, "bearer")
 	if err != nil {
 		return nil, status.Error(codes.Unauthenticated, "the loader needs a token: "+whichToken+", or send it as `authorization: Bearer TOKEN`")
 	}
-	grant, ok := s.tokens[sha256.Sum256([]byte(token))]
+	grant, ok := s.config.Tokens[sha256.Sum256([]byte(token))]
 	if !ok {
 		return nil, status.Error(codes.Unauthenticated, "the loader does not know this token: "+whichToken)
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -12,8 +13,9 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
+	"github.com/weir-data/weir/db"
+	"github.com/weir-data/weir/pkg/ledger"
 	"github.com/weir-data/weir/pkg/schema"
-	"github.com/weir-data/weir/services/loader/ledger"
 )
 
 // Apply implements loaderv1.LoaderServiceServer.
@@ -38,20 +40,20 @@ func (s *Server) Apply(stream loaderv1.LoaderService_ApplyServer) error {
 	}
 
 	chunks := &chunkStream{stream: stream, tables: len(layout.Tables), left: begin.GetChunks(), large: s.largeChunk}
-	record, took, err := s.apply(ctx, Segment{Schema: name, Layout: layout, Step: step, Chunks: chunks}, chunks)
+	record, took, err := s.apply(ctx, db.Segment{Schema: name, Layout: layout, Step: step, Chunks: chunks}, chunks)
 	if err != nil {
 		return s.statusOf(name, err)
 	}
 	s.log.DebugContext(ctx, "applied a segment", "schema", name, "added", step.Added().String(), "undone", step.Undone().String(), "took", took)
 	if record.Finished() {
 		s.finishRange(ctx, name, writer)
-	} else if record.Live && record.IsOpen() && s.constrainer != nil {
-		s.sawHead(name)
+	} else if record.Live && record.IsOpen() {
+		s.constraints.SawHead(name)
 	}
-	return stream.SendAndClose(&loaderv1.ApplyResponse{Range: describeRange(record), Took: durationpb.New(took)})
+	return stream.SendAndClose(&loaderv1.ApplyResponse{Range: record.Proto(), Took: durationpb.New(took)})
 }
 
-func (s *Server) apply(ctx context.Context, segment Segment, chunks *chunkStream) (ledger.Range, time.Duration, error) {
+func (s *Server) apply(ctx context.Context, segment db.Segment, chunks *chunkStream) (ledger.Range, time.Duration, error) {
 	arrived := time.Now()
 	release, err := s.admit(ctx, segment.Step.Live)
 	if err != nil {
@@ -84,8 +86,8 @@ func (s *Server) finishRange(ctx context.Context, name string, writer ledger.Wri
 	})
 	if err != nil {
 		s.log.WarnContext(ctx, "could not merge finished ranges", "schema", name, "error", err)
-	} else if s.constrainer != nil {
-		s.analyzeAfterLoad(name, l)
+	} else {
+		s.constraints.AfterLoad(name, l)
 	}
 }
 
@@ -114,4 +116,16 @@ func (s *Server) layoutFor(ctx context.Context, name string, writer ledger.Write
 	}
 	s.layouts.Store(name, &knownLayout{dataset: writer, layout: l.Layout})
 	return l.Layout, nil
+}
+
+// keptInSpool names the blocks that a database did not take.
+func keptInSpool(step ledger.Step, err error) error {
+	what := fmt.Sprintf("blocks %s stay", step.Added())
+	if step.Added().Empty() {
+		what = fmt.Sprintf("the undo of blocks %s stays", step.Undone())
+	}
+	if ledger.IsRefusal(err) {
+		return ledger.Refusef("%s in the spool: %w", what, err)
+	}
+	return fmt.Errorf("%s in the spool: %w", what, err)
 }

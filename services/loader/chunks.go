@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
+	"github.com/weir-data/weir/db"
 	"github.com/weir-data/weir/pkg/segment"
 )
 
@@ -32,12 +33,12 @@ type chunkStream struct {
 
 // Next returns a chunk whose checksum holds, or io.EOF after the last one. The
 // chunk's Data is valid until the next call.
-func (c *chunkStream) Next() (Chunk, error) {
+func (c *chunkStream) Next() (db.Chunk, error) {
 	if c.err != nil {
-		return Chunk{}, c.err
+		return db.Chunk{}, c.err
 	}
 	c.release()
-	var chunk Chunk
+	var chunk db.Chunk
 	chunk, c.err = c.read()
 	return chunk, c.err
 }
@@ -50,43 +51,43 @@ func (c *chunkStream) failure() error {
 	return c.err
 }
 
-func (c *chunkStream) read() (Chunk, error) {
+func (c *chunkStream) read() (db.Chunk, error) {
 	if c.left == 0 {
-		return Chunk{}, io.EOF
+		return db.Chunk{}, io.EOF
 	}
 	c.left--
 	var msg loaderv1.ApplyRequest
 	if err := c.receive(&msg); err != nil {
-		return Chunk{}, err
+		return db.Chunk{}, err
 	}
 	info := msg.GetChunk()
 	size := max(info.GetSize(), info.GetStoredSize())
 	switch table := int(info.GetTable()); {
 	case info == nil:
-		return Chunk{}, invalidf("expected a chunk's description")
+		return db.Chunk{}, invalidf("expected a chunk's description")
 	case table < c.table || table >= c.tables:
-		return Chunk{}, invalidf("a chunk of table %d came after table %d, of %d tables", table, c.table, c.tables)
+		return db.Chunk{}, invalidf("a chunk of table %d came after table %d, of %d tables", table, c.table, c.tables)
 	case size > segment.MaxChunkSize:
-		return Chunk{}, invalidf("a chunk of %d bytes is past the limit of %d", size, segment.MaxChunkSize)
+		return db.Chunk{}, invalidf("a chunk of %d bytes is past the limit of %d", size, segment.MaxChunkSize)
 	case size > largeChunk:
 		if err := c.large.Acquire(c.stream.Context(), 1); err != nil {
-			return Chunk{}, err
+			return db.Chunk{}, err
 		}
 		c.holdsLarge = true
 	}
 	c.table = int(info.GetTable())
 
 	if err := c.readPieces(int(info.GetStoredSize())); err != nil {
-		return Chunk{}, err
+		return db.Chunk{}, err
 	}
 	data, err := segment.Unpack(info, c.stored, c.unpacked)
 	if err != nil {
-		return Chunk{}, status.Error(codes.DataLoss, err.Error())
+		return db.Chunk{}, status.Error(codes.DataLoss, err.Error())
 	}
 	if info.GetCompression() != 0 {
 		c.unpacked = data
 	}
-	return Chunk{Table: c.table, Rows: int(info.GetRows()), Data: data}, nil
+	return db.Chunk{Table: c.table, Rows: int(info.GetRows()), Data: data}, nil
 }
 
 func (c *chunkStream) readPieces(size int) error {

@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
+	"github.com/weir-data/weir/pkg/ledger"
 	"github.com/weir-data/weir/pkg/schema"
 	"github.com/weir-data/weir/pkg/span"
-	"github.com/weir-data/weir/services/loader/ledger"
 )
 
 // Open implements loaderv1.LoaderServiceServer.
@@ -36,7 +36,7 @@ func (s *Server) Open(ctx context.Context, req *loaderv1.OpenRequest) (*loaderv1
 		if err := l.Open(dataset, req.GetAllowAdditions()); err != nil {
 			return err
 		}
-		if err := s.changePolicy(l, req.GetConstraints()); err != nil || req.GetOwner() == "" {
+		if err := s.constraints.ChangePolicy(l, req.GetConstraints()); err != nil || req.GetOwner() == "" {
 			return err
 		}
 		if starting {
@@ -46,7 +46,7 @@ func (s *Server) Open(ctx context.Context, req *loaderv1.OpenRequest) (*loaderv1
 	})
 	var notices []string
 	if err == nil && starting {
-		notices, err = s.greet(ctx, name, l, wanted)
+		notices, err = s.constraints.Greet(ctx, name, l, wanted)
 	}
 	if err != nil {
 		return nil, s.statusOf(name, err)
@@ -77,11 +77,8 @@ func describedDataset(req *loaderv1.OpenRequest, rules uint32) (ledger.Dataset, 
 		return ledger.Dataset{}, invalidf("%v", err)
 	}
 	return ledger.Dataset{
-		ID: rand.Text(),
-		Module: ledger.Module{
-			Package: module.GetPackage(), Name: module.GetName(), Hash: module.GetHash(),
-			Chain: module.GetChain(), Served: module.GetServedChain(), Settings: module.GetSettings(),
-		},
+		ID:          rand.Text(),
+		Module:      ledger.ModuleFromProto(module),
 		Message:     output.GetMessage(),
 		Layout:      derived.Layout,
 		Lowest:      req.LowestBlock,

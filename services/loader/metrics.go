@@ -18,8 +18,6 @@ var (
 		metric.WithExplicitBucketBoundaries(.005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60))
 	connectionWait, _ = meter.Float64Counter("weir.loader.connection.wait", metric.WithUnit("s"),
 		metric.WithDescription("Time that segments have waited for a database connection."))
-	missingConstraints, _ = meter.Int64Gauge("weir.loader.missing_constraints",
-		metric.WithDescription("Constraints that a dataset's policy asks for and its tables lack."))
 )
 
 func ofSchema(name string) metric.MeasurementOption {

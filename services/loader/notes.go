@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
+	"github.com/weir-data/weir/pkg/ledger"
 	"github.com/weir-data/weir/pkg/span"
-	"github.com/weir-data/weir/services/loader/ledger"
 )
 
 const (
@@ -45,8 +45,12 @@ func (s *Server) ReadBack(req *loaderv1.ReadBackRequest, stream loaderv1.LoaderS
 	defer release()
 	return s.reading(ctx, req.GetSchema(), func(name string, l *ledger.Ledger) error {
 		for _, blocks := range span.SetFromProto(req.GetBlocks()).Within(l.Held().Hull()) {
+			query := s.config.ReadBack(s.db.Dialect(), name, l.Dataset, blocks)
+			if query == "" {
+				return nil
+			}
 			if err := inMessages(
-				func(yield func(string)) error { return s.db.ReadBack(ctx, name, l.Layout, blocks, yield) },
+				func(yield func(string)) error { return s.db.Query(ctx, query, yield) },
 				func(lines []string) error { return stream.Send(&loaderv1.ReadBackResponse{Lines: lines}) },
 			); err != nil {
 				return err
@@ -111,7 +115,9 @@ func (s *Server) WriteNotes(stream loaderv1.LoaderService_WriteNotesServer) erro
 			return s.statusOf(name, err)
 		}
 	}
-	dataset, err := s.updateAs(ctx, first.GetWriter(), func(l *ledger.Ledger) error { return l.Revise(int(first.GetRevisions()), revision) })
+	dataset, err := s.updateAs(ctx, first.GetWriter(), func(l *ledger.Ledger) error {
+		return l.Revise(int(first.GetRevisions()), revision, span.SetFromProto(first.GetExplains()))
+	})
 	if err != nil {
 		return err
 	}

@@ -8,9 +8,8 @@ import (
 	"strings"
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
-	segmentv1 "github.com/weir-data/weir/api/proto/weir/segment/v1"
+	"github.com/weir-data/weir/pkg/ledger"
 	"github.com/weir-data/weir/pkg/span"
-	"github.com/weir-data/weir/services/loader/ledger"
 )
 
 // maxText bounds ids, hashes and cursors, which the ledger stores.
@@ -29,11 +28,8 @@ func (s *Server) writerOf(ctx context.Context, w *loaderv1.Writer) (schema strin
 
 func stepOf(begin *loaderv1.ApplyRequest_Begin) (ledger.Step, error) {
 	header := begin.GetHeader()
-	step := ledger.Step{
-		Owner: begin.GetWriter().GetOwner(), Attempt: begin.GetAttempt(), Segment: header.GetId(),
-		From: positionOf(header.GetFrom()), To: positionOf(header.GetTo()), Live: header.GetLive(), LastTime: header.GetLastBlockTime(),
-		Origin: ledger.Origin{Rules: header.GetOrigin().GetRules(), Revision: header.GetOrigin().GetRevision()},
-	}
+	step := ledger.StepOf(header)
+	step.Owner, step.Attempt = begin.GetWriter().GetOwner(), begin.GetAttempt()
 	if step.Segment == "" || header.GetFrom() == nil || header.GetTo() == nil {
 		return step, invalidf("a segment begins with its id and its two positions")
 	}
@@ -44,10 +40,6 @@ func stepOf(begin *loaderv1.ApplyRequest_Begin) (ledger.Step, error) {
 		return step, invalidf("%v", err)
 	}
 	return step, nil
-}
-
-func positionOf(p *segmentv1.Position) ledger.Position {
-	return ledger.Position{Next: p.GetNextBlock(), Hash: p.GetLastHash(), Cursor: p.GetCursor(), ReversibleFrom: p.GetReversibleFrom()}
 }
 
 func checkSpans(spans ...*loaderv1.Span) error {

@@ -34,12 +34,7 @@ const (
 
 // Serve answers on listener until ctx ends.
 func (s *Server) Serve(ctx context.Context, listener net.Listener, options ...grpc.ServerOption) error {
-	alive, stopChores := context.WithCancel(ctx)
-	s.alive = alive
-	defer s.chores.Wait()
-	defer s.watches.Wait()
-	defer stopChores()
-
+	defer s.constraints.Start(ctx)()
 	recovered := recovery.WithRecoveryHandler(func(p any) error {
 		s.log.Error("panic in a request", "panic", p, "stack", string(debug.Stack()))
 		return status.Error(codes.Internal, "the loader failed: see its log")
@@ -52,7 +47,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener, options ...gr
 		grpc.StaticStreamWindowSize(streamWindow),
 		grpc.StaticConnWindowSize(2 * streamWindow),
 		// An extractor that vanishes in mid-segment must not keep a connection for long.
-		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 15 * time.Second, Timeout: 20 * time.Second, MaxConnectionAge: s.connectionAge}),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 15 * time.Second, Timeout: 20 * time.Second, MaxConnectionAge: s.config.ConnectionAge}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 		grpc.WaitForHandlers(true),
 		grpc.StatsHandler(otelgrpc.NewServerHandler(otelgrpc.WithFilter(filters.Not(filters.HealthCheck())))),
@@ -61,7 +56,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener, options ...gr
 	}, options...)...)
 
 	loaderv1.RegisterLoaderServiceServer(server, s)
-	loaderv1.RegisterConstraintsServiceServer(server, constraintsService{server: s})
+	loaderv1.RegisterConstraintsServiceServer(server, s.constraints)
 	reflection.Register(server)
 	healthServer := health.NewServer()
 	for service := range server.GetServiceInfo() {

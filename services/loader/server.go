@@ -1,9 +1,9 @@
 // Package loader is the service that owns the database connections. It takes
 // segments from any number of extractors over gRPC and applies each exactly once.
 //
-// It keeps no state of its own. All that it knows is in each dataset's ledger,
-// so any replica serves any extractor. The rules are in package ledger, and
-// each database has a package that implements Database.
+// It keeps no state of its own. All that it knows is in each dataset's ledger, so any
+// replica serves any extractor. Make a [Server] over a database with [New], and call
+// [Server.Serve]. The rules are in package ledger, and the constraints in a service that this one serves.
 package loader
 
 import (
@@ -15,71 +15,60 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
+	"github.com/weir-data/weir/db"
+	"github.com/weir-data/weir/pkg/ledger"
+	"github.com/weir-data/weir/pkg/span"
+	"github.com/weir-data/weir/services/constraints"
 )
-
-// MinConnections is one each for a backfill, a live stream and the ledger.
-const MinConnections = 3
 
 // Config is what a Server needs.
 type Config struct {
-	Database Database
+	Database db.Database
 	// Connections is how many the database was opened with.
 	Connections int
+	// ReadBack returns the query for what a dataset's kind of module needs to know of some blocks' rows, or nothing.
+	ReadBack func(dialect db.Dialect, schema string, d ledger.Dataset, blocks span.Span) string
 	// Tokens are who may call. With none, anyone may.
 	Tokens Tokens
 	// ConnectionAge, unless it is 0, is when a client is asked to connect anew, so that replicas added since get their share.
 	ConnectionAge time.Duration
 	// Effort is for the constraint passes whose callers do not say.
-	Effort Effort
+	Effort db.Effort
 	Log    *slog.Logger
 }
 
-// Server implements the loader's gRPC services.
+// Server implements the loader's gRPC service.
 type Server struct {
 	loaderv1.UnimplementedLoaderServiceServer
 
-	db Database
-	// constrainer is db, or nil if that has no constraints.
-	constrainer   Constrainer
-	effort        Effort
-	connectionAge time.Duration
-	tokens        Tokens
-	log           *slog.Logger
+	config      Config
+	db          db.Database
+	log         *slog.Logger
+	constraints *constraints.Service
 
 	// Segments leave one connection for the ledger, so that a takeover can end a
 	// stalled writer. Backfills leave one more, so that they cannot starve the head.
 	segments, backfills *semaphore.Weighted
-	largeChunk, passes  *semaphore.Weighted
-
-	// alive ends when the loader stops, and with it the work that outlives requests.
-	alive           context.Context
-	chores, watches sync.WaitGroup
-	upkeep          upkeep
+	largeChunk          *semaphore.Weighted
 
 	layouts sync.Map // schema name -> *knownLayout
 }
 
 // New returns a server over c.Database, which the caller closes.
 func New(c Config) *Server {
-	connections := int64(max(c.Connections, MinConnections))
-	constrainer, _ := c.Database.(Constrainer)
-	return &Server{
-		db:            c.Database,
-		constrainer:   constrainer,
-		effort:        c.Effort,
-		connectionAge: c.ConnectionAge,
-		tokens:        c.Tokens,
-		log:           c.Log,
-		segments:      semaphore.NewWeighted(connections - 1),
-		backfills:     semaphore.NewWeighted(connections - 2),
-		largeChunk:    semaphore.NewWeighted(1),
-		passes:        semaphore.NewWeighted(1),
-		upkeep:        upkeep{lastLive: map[string]time.Time{}, analyzing: map[string]bool{}},
+	connections := int64(max(c.Connections, db.MinConnections))
+	s := &Server{
+		config: c, db: c.Database, log: c.Log,
+		segments:   semaphore.NewWeighted(connections - 1),
+		backfills:  semaphore.NewWeighted(connections - 2),
+		largeChunk: semaphore.NewWeighted(1),
 	}
+	s.constraints = constraints.New(c.Database, c.Effort, constraints.Host{Schema: s.schemaName, Status: s.statusOf, Admit: s.admit}, c.Log)
+	return s
 }
 
 // Drain waits for the passes and analyses that requests have left running. Call it when no more requests will come.
-func (s *Server) Drain() { s.chores.Wait() }
+func (s *Server) Drain() { s.constraints.Drain() }
 
 // admit waits until a segment may have a connection.
 func (s *Server) admit(ctx context.Context, live bool) (release func(), err error) {

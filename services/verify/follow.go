@@ -8,10 +8,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weir-data/weir/db"
+	"github.com/weir-data/weir/pkg/ledger"
 	"github.com/weir-data/weir/pkg/schema"
 	"github.com/weir-data/weir/pkg/span"
-	"github.com/weir-data/weir/services/loader/ledger"
-	"github.com/weir-data/weir/services/reader"
 )
 
 const (
@@ -98,7 +98,7 @@ func (f *Follower) round(ctx context.Context) (behind bool, err error) {
 		f.epoch, f.total.Damaged, f.total.Findings = l.Epoch, nil, 0
 	}
 
-	wanted := span.Union(span.Span{Start: f.From, Stop: Expected(l).Stop})
+	wanted := span.Union(span.Span{Start: f.From, Stop: l.Expected().Stop})
 	if missing := wanted.Minus(l.Held()); !slices.Equal(missing, f.missing) {
 		found, err := f.Check(ctx, l, missing)
 		if err != nil {
@@ -107,7 +107,7 @@ func (f *Follower) round(ctx context.Context) (behind bool, err error) {
 		f.missing, f.missingFindings = missing, found.Findings
 	}
 
-	final := wanted.Intersect(Final(l))
+	final := wanted.Intersect(l.Final())
 	unchecked := final.Minus(f.progress.Passed).Minus(f.total.Damaged)
 	now := unchecked.Within(span.Span{Stop: unchecked.Hull().Start + roundBlocks})
 	if err := f.check(ctx, l, now); err != nil {
@@ -117,7 +117,7 @@ func (f *Follower) round(ctx context.Context) (behind bool, err error) {
 	if !checked.Empty() {
 		lastBlock.Record(ctx, int64(checked.Stop-1), f.labels())
 	}
-	newest, err := LastTime(ctx, f.Conn, checked.Stop)
+	newest, err := LastTime(ctx, f.Rows, checked.Stop)
 	if !newest.IsZero() {
 		f.newest = newest
 	}
@@ -126,10 +126,10 @@ func (f *Follower) round(ctx context.Context) (behind bool, err error) {
 
 // forgetOutdated has blocks checked again that passed before they were outdated.
 func (f *Follower) forgetOutdated(ctx context.Context, l *ledger.Ledger) error {
-	if f.Outdated == nil || len(l.Revisions) == 0 {
+	if f.Checks == nil || len(l.Revisions) == 0 {
 		return nil
 	}
-	findings, err := f.Outdated(ctx)
+	findings, err := f.Checks.Outdated(ctx)
 	for _, found := range findings {
 		f.progress.Passed = f.progress.Passed.Minus(span.Union(found.Blocks))
 	}
@@ -153,7 +153,7 @@ func (f *Follower) check(ctx context.Context, l *ledger.Ledger, blocks span.Set)
 }
 
 // LastTime returns the time of the last block below stop that has rows, or the zero time.
-func LastTime(ctx context.Context, rows *reader.Conn, stop uint64) (last time.Time, err error) {
+func LastTime(ctx context.Context, rows *db.Reader, stop uint64) (last time.Time, err error) {
 	query := fmt.Sprintf(`SELECT "timestamp" FROM %s WHERE number < %d ORDER BY number DESC LIMIT 1`, rows.Table(schema.BlocksTable), stop)
 	err = rows.Each(ctx, query, nil, []any{&last}, func() error { return nil })
 	return last, err

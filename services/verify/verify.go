@@ -1,7 +1,8 @@
 // Package verify checks that a dataset is complete: against its ledger, against
 // the counts and bitmaps that it stores of itself, and against a source.
 //
-// It checks final blocks only, which nothing but a repair changes, so it needs no
+// Make a [Checker], with the [Checks] of the dataset's kind if it has some, and call Check or run a
+// [Follower]. It checks final blocks only, which nothing but a repair changes, so it needs no
 // snapshot and is safe beside a live extractor. It reads a window of blocks at a time.
 package verify
 
@@ -11,10 +12,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/weir-data/weir/pkg/poolstate"
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/weir-data/weir/db"
+	"github.com/weir-data/weir/pkg/ledger"
 	"github.com/weir-data/weir/pkg/span"
-	"github.com/weir-data/weir/services/loader/ledger"
-	"github.com/weir-data/weir/services/reader"
 )
 
 // Finding is one thing that is wrong with some blocks.
@@ -46,161 +48,157 @@ type Result struct {
 
 // Checker checks one dataset.
 type Checker struct {
-	Conn *reader.Conn
-	// Source may be nil. It is for a dataset that has a manifest.
-	Source *Source
-	// Outdated, if set, finds the blocks that were computed without something that the dataset's notes or rows now tell.
-	Outdated func(context.Context) ([]Finding, error)
+	Rows *db.Reader
+	// Checks may be nil.
+	Checks Checks
 	// Report is given each finding as it is made.
 	Report func(Finding)
 }
 
-// PoolModule returns the module of pool state that fills a dataset, if one does.
-func PoolModule(d ledger.Dataset) (poolstate.Module, bool) {
-	m, err := poolstate.ParseModule(d.Module.Name)
-	return m, err == nil && d.Message == string(m.Descriptor().FullName())
+// Checks is what a kind of module knows of its rows. Its methods report to the Run that they are given.
+type Checks interface {
+	// Outdated finds the blocks that were computed without something that the dataset's notes or rows now tell.
+	Outdated(context.Context) ([]Finding, error)
+	// Read is given each window before its blocks are checked.
+	Read(context.Context, Window) error
+	// Check is given each block once, also one that is absent.
+	Check(*Run, *Block)
+	// Comparable returns the blocks that a source can give, if the user has named one.
+	Comparable(context.Context) (span.Set, error)
+	// Compare has the run check some of those, and compares them with the source's.
+	Compare(context.Context, *Run, span.Set) error
 }
 
-// HasManifest reports whether a dataset can be compared with a source.
-func HasManifest(d ledger.Dataset) bool {
-	m, ok := PoolModule(d)
-	return ok && m != poolstate.KeysOut
-}
-
-// Check reports the wanted blocks that the dataset lacks, and checks those that are final.
-func (c Checker) Check(ctx context.Context, l *ledger.Ledger, wanted span.Set) (Result, error) {
-	p := &pass{Checker: c, ledger: l}
-	p.reportMissing(wanted)
-	p.Checked = wanted.Intersect(Final(l))
-	p.Reversible = wanted.Intersect(l.Held()).Len() - p.Checked.Len()
-
-	if err := p.reportOutdated(ctx); err != nil {
-		return Result{}, err
-	}
-	alone := p.Checked
-	if c.Source != nil {
-		alone = alone.Minus(c.Source.Available)
-	}
-	err := p.checkAlone(ctx, alone)
-	if err == nil {
-		err = p.checkAgainstSource(ctx, p.Checked.Minus(alone))
-	}
-	p.flush()
-	p.Damaged, p.Disputed = span.Union(p.Damaged...), span.Union(p.Disputed...)
-	return p.Result, err
-}
-
-// pass is one run of Check.
-type pass struct {
-	Checker
+// Run is one call of Check.
+type Run struct {
 	Result
-	ledger *ledger.Ledger
-	window window
+	Ledger *ledger.Ledger
+	// Window has the block that is being checked, and the one before it.
+	Window Window
+
+	checker Checker
 	// unreported waits to see if the next block has the same problem.
 	unreported Finding
 }
 
-func (p *pass) reportMissing(wanted span.Set) {
-	unclaimed := wanted.Minus(p.ledger.Held())
-	for _, r := range p.ledger.Ranges {
-		for _, s := range unclaimed.Within(r.Pending()) {
-			p.find(s, "not loaded yet, under an unfinished claim of %s", r.Owner)
+// Check reports the wanted blocks that the dataset lacks, and checks those that are final.
+func (c Checker) Check(ctx context.Context, l *ledger.Ledger, wanted span.Set) (Result, error) {
+	r := &Run{checker: c, Ledger: l}
+	r.reportMissing(wanted)
+	r.Checked = wanted.Intersect(l.Final())
+	r.Reversible = wanted.Intersect(l.Held()).Len() - r.Checked.Len()
+	err := r.checkHeld(ctx)
+	r.flush()
+	r.Damaged, r.Disputed = span.Union(r.Damaged...), span.Union(r.Disputed...)
+	return r.Result, err
+}
+
+func (r *Run) checkHeld(ctx context.Context) error {
+	checks := r.checker.Checks
+	if checks == nil {
+		return r.checkAlone(ctx, r.Checked)
+	}
+	offered, err := checks.Comparable(ctx)
+	if err == nil {
+		err = r.reportOutdated(ctx)
+	}
+	if err == nil {
+		err = r.checkAlone(ctx, r.Checked.Minus(offered))
+	}
+	if err != nil {
+		return err
+	}
+	return checks.Compare(ctx, r, r.Checked.Intersect(offered))
+}
+
+func (r *Run) reportMissing(wanted span.Set) {
+	unclaimed := wanted.Minus(r.Ledger.Held())
+	for _, record := range r.Ledger.Ranges {
+		for _, s := range unclaimed.Within(record.Pending()) {
+			r.Find(s, "not loaded yet, under an unfinished claim of %s", record.Owner)
 		}
-		unclaimed = unclaimed.Minus(span.Union(r.Pending()))
+		unclaimed = unclaimed.Minus(span.Union(record.Pending()))
 	}
 	for _, s := range unclaimed {
-		p.find(s, "not loaded")
+		r.Find(s, "not loaded")
 	}
 }
 
-func (p *pass) reportOutdated(ctx context.Context) error {
-	noted := func(s ledger.Stretch) bool { return s.Revision != "" && len(p.Checked.Within(s.Span)) > 0 }
-	if p.Outdated == nil || !slices.ContainsFunc(p.ledger.Ranges, func(r ledger.Range) bool { return slices.ContainsFunc(r.Stretches, noted) }) {
+func (r *Run) reportOutdated(ctx context.Context) error {
+	noted := func(s ledger.Stretch) bool { return s.Revision != "" && len(r.Checked.Within(s.Span)) > 0 }
+	if !slices.ContainsFunc(r.Ledger.Ranges, func(record ledger.Range) bool { return slices.ContainsFunc(record.Stretches, noted) }) {
 		return nil
 	}
-	findings, err := p.Outdated(ctx)
+	findings, err := r.checker.Checks.Outdated(ctx)
 	for _, f := range findings {
-		for _, blocks := range p.Checked.Within(f.Blocks) {
-			p.find(blocks, "%s", f.Problem)
+		for _, blocks := range r.Checked.Within(f.Blocks) {
+			r.Find(blocks, "%s", f.Problem)
 		}
 	}
 	return err
 }
 
-func (p *pass) checkAlone(ctx context.Context, blocks span.Set) error {
+func (r *Run) checkAlone(ctx context.Context, blocks span.Set) error {
 	for _, s := range blocks {
 		for n := s.Start; n < s.Stop; n++ {
-			b, err := p.stored(ctx, n, s)
+			b, err := r.Stored(ctx, n, s)
 			if err != nil {
 				return err
 			}
-			p.checkBlock(b)
+			r.CheckBlock(b)
 		}
 	}
 	return nil
 }
 
-// stored returns block n of within. It moves the window there, with the block before for its hash.
-func (p *pass) stored(ctx context.Context, n uint64, within span.Span) (_ *block, err error) {
-	if !p.window.Contains(n) || n == p.window.Start && n > 0 {
+// Stored returns block n of within. It moves the window there, with the block before.
+func (r *Run) Stored(ctx context.Context, n uint64, within span.Span) (_ *Block, err error) {
+	if !r.Window.Contains(n) || n == r.Window.Start && n > 0 {
 		blocks := span.Span{Start: max(n, 1) - 1, Stop: min(n+windowBlocks, within.Stop)}
-		if p.window, err = readWindow(ctx, p.Conn, p.ledger.Dataset, blocks); err != nil {
-			return nil, err
+		if r.Window, err = readWindow(ctx, r.checker.Rows, r.Ledger.Layout, blocks); err == nil && r.checker.Checks != nil {
+			err = r.checker.Checks.Read(ctx, r.Window)
 		}
 	}
-	return p.window.at(n), nil
+	return r.Window.At(n), err
 }
 
-func (p *pass) find(blocks span.Span, format string, args ...any) {
-	p.Damaged = appendSpan(p.Damaged, blocks)
+// CheckBlock compares what the tables hold of a block with what they say that they hold.
+func (r *Run) CheckBlock(b *Block) {
+	switch r.Rows += b.rows; {
+	case b.Absent():
+	case b.Headers != 1:
+		r.Find(span.Only(b.Number), "_blocks_ has %s of it, not one", english.Plural(b.Headers, "row", ""))
+	case b.rows != b.rowCount:
+		r.Find(span.Only(b.Number), "the tables have %s, and _blocks_ counts %d", english.Plural(int(b.rows), "row", ""), b.rowCount)
+	}
+	if r.checker.Checks != nil {
+		r.checker.Checks.Check(r, b)
+	}
+}
+
+// Find reports a problem.
+func (r *Run) Find(blocks span.Span, format string, args ...any) {
+	r.Damaged = AppendSpan(r.Damaged, blocks)
 	// Text from a damaged row must not pass for a line of its own.
 	problem := strings.Join(strings.Fields(fmt.Sprintf(format, args...)), " ")
-	if p.unreported.Problem == problem && p.unreported.Blocks.Stop == blocks.Start {
-		p.unreported.Blocks.Stop = blocks.Stop
+	if r.unreported.Problem == problem && r.unreported.Blocks.Stop == blocks.Start {
+		r.unreported.Blocks.Stop = blocks.Stop
 		return
 	}
-	p.flush()
-	p.unreported = Finding{blocks, problem}
+	r.flush()
+	r.unreported = Finding{blocks, problem}
 }
 
-func (p *pass) flush() {
-	if !p.unreported.Blocks.Empty() {
-		p.Findings++
-		p.Report(p.unreported)
+func (r *Run) flush() {
+	if !r.unreported.Blocks.Empty() {
+		r.Findings++
+		r.checker.Report(r.unreported)
 	}
-	p.unreported = Finding{}
+	r.unreported = Finding{}
 }
 
-// appendSpan keeps a list short while its spans come mostly in order.
-func appendSpan(list []span.Span, s span.Span) []span.Span {
+// AppendSpan keeps a list short while its spans come mostly in order.
+func AppendSpan(list []span.Span, s span.Span) []span.Span {
 	last := max(len(list), 1) - 1
 	return append(list[:last], span.Union(append(list[last:], s)...)...)
-}
-
-func only(block uint64) span.Span { return span.Span{Start: block, Stop: block + 1} }
-
-// Final returns the blocks that a dataset holds and no reorg can remove.
-func Final(l *ledger.Ledger) span.Set {
-	var final []span.Span
-	for _, r := range l.Ranges {
-		final = append(final, span.Span{Start: r.Start, Stop: min(r.Next, r.ReversibleFrom)})
-	}
-	return span.Union(final...)
-}
-
-// Expected returns the blocks that a dataset should hold: from the lowest that
-// was asked for, to the end of its last bounded claim or as far as its tail has got.
-func Expected(l *ledger.Ledger) span.Span {
-	var s span.Span
-	if len(l.Ranges) > 0 {
-		last := l.Ranges[len(l.Ranges)-1]
-		s = span.Span{Start: l.Ranges[0].Start, Stop: last.Stop}
-		if last.IsOpen() {
-			s.Stop = last.Next
-		}
-	}
-	if l.Lowest != nil && (len(l.Ranges) == 0 || *l.Lowest < s.Start) {
-		s.Start = *l.Lowest
-	}
-	return s
 }

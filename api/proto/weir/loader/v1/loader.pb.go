@@ -138,9 +138,8 @@ type Module struct {
 	// The chain that the user named, if any. A package's default network is no such name.
 	Chain string `protobuf:"bytes,4,opt,name=chain,proto3" json:"chain,omitempty"`
 	// The names of the chain that the endpoint serves, its own first. Empty if it gives none.
-	ServedChain []string `protobuf:"bytes,6,rep,name=served_chain,json=servedChain,proto3" json:"served_chain,omitempty"`
-	// What else it takes to run the module again, by flag name. Not compared.
-	Settings      map[string]string `protobuf:"bytes,5,rep,name=settings,proto3" json:"settings,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	ServedChain   []string `protobuf:"bytes,6,rep,name=served_chain,json=servedChain,proto3" json:"served_chain,omitempty"`
+	Recipe        *Recipe  `protobuf:"bytes,7,opt,name=recipe,proto3" json:"recipe,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -210,9 +209,152 @@ func (x *Module) GetServedChain() []string {
 	return nil
 }
 
-func (x *Module) GetSettings() map[string]string {
+func (x *Module) GetRecipe() *Recipe {
 	if x != nil {
-		return x.Settings
+		return x.Recipe
+	}
+	return nil
+}
+
+// Recipe is what it takes to run a module again. It is not compared. Ledgers
+// store it as JSON under these names, so never rename a field.
+type Recipe struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The package's absolute path, if it is a file.
+	PackageFile string `protobuf:"bytes,1,opt,name=package_file,json=packageFile,proto3" json:"package_file,omitempty"`
+	// A built-in chain's name, or the absolute path of a chain's description.
+	Chain   string `protobuf:"bytes,2,opt,name=chain,proto3" json:"chain,omitempty"`
+	Network string `protobuf:"bytes,3,opt,name=network,proto3" json:"network,omitempty"`
+	// Each is MODULE=VALUE.
+	Params        []string `protobuf:"bytes,4,rep,name=params,proto3" json:"params,omitempty"`
+	BytesEncoding string   `protobuf:"bytes,5,opt,name=bytes_encoding,json=bytesEncoding,proto3" json:"bytes_encoding,omitempty"`
+	// The absolute path of a .proto file that describes the output.
+	ProtoFile string `protobuf:"bytes,6,opt,name=proto_file,json=protoFile,proto3" json:"proto_file,omitempty"`
+	// The endpoint's name for the chain, where the network is another name for it.
+	EndpointChain string `protobuf:"bytes,7,opt,name=endpoint_chain,json=endpointChain,proto3" json:"endpoint_chain,omitempty"`
+	// Where the chain itself begins.
+	FirstBlock uint64 `protobuf:"varint,8,opt,name=first_block,json=firstBlock,proto3" json:"first_block,omitempty"`
+	// The absolute path of the list that a dataset of format 1 was loaded with.
+	FormerList string `protobuf:"bytes,9,opt,name=former_list,json=formerList,proto3" json:"former_list,omitempty"`
+	// The fields that are read as proto_file has them, the columns of lossy text, and
+	// those that take whatever their database holds. What each run is given adds up.
+	TrustedFields    []string `protobuf:"bytes,10,rep,name=trusted_fields,json=trustedFields,proto3" json:"trusted_fields,omitempty"`
+	LossyColumns     []string `protobuf:"bytes,11,rep,name=lossy_columns,json=lossyColumns,proto3" json:"lossy_columns,omitempty"`
+	UnboundedColumns []string `protobuf:"bytes,12,rep,name=unbounded_columns,json=unboundedColumns,proto3" json:"unbounded_columns,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *Recipe) Reset() {
+	*x = Recipe{}
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Recipe) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Recipe) ProtoMessage() {}
+
+func (x *Recipe) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Recipe.ProtoReflect.Descriptor instead.
+func (*Recipe) Descriptor() ([]byte, []int) {
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Recipe) GetPackageFile() string {
+	if x != nil {
+		return x.PackageFile
+	}
+	return ""
+}
+
+func (x *Recipe) GetChain() string {
+	if x != nil {
+		return x.Chain
+	}
+	return ""
+}
+
+func (x *Recipe) GetNetwork() string {
+	if x != nil {
+		return x.Network
+	}
+	return ""
+}
+
+func (x *Recipe) GetParams() []string {
+	if x != nil {
+		return x.Params
+	}
+	return nil
+}
+
+func (x *Recipe) GetBytesEncoding() string {
+	if x != nil {
+		return x.BytesEncoding
+	}
+	return ""
+}
+
+func (x *Recipe) GetProtoFile() string {
+	if x != nil {
+		return x.ProtoFile
+	}
+	return ""
+}
+
+func (x *Recipe) GetEndpointChain() string {
+	if x != nil {
+		return x.EndpointChain
+	}
+	return ""
+}
+
+func (x *Recipe) GetFirstBlock() uint64 {
+	if x != nil {
+		return x.FirstBlock
+	}
+	return 0
+}
+
+func (x *Recipe) GetFormerList() string {
+	if x != nil {
+		return x.FormerList
+	}
+	return ""
+}
+
+func (x *Recipe) GetTrustedFields() []string {
+	if x != nil {
+		return x.TrustedFields
+	}
+	return nil
+}
+
+func (x *Recipe) GetLossyColumns() []string {
+	if x != nil {
+		return x.LossyColumns
+	}
+	return nil
+}
+
+func (x *Recipe) GetUnboundedColumns() []string {
+	if x != nil {
+		return x.UnboundedColumns
 	}
 	return nil
 }
@@ -232,7 +374,7 @@ type Output struct {
 
 func (x *Output) Reset() {
 	*x = Output{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[2]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -244,7 +386,7 @@ func (x *Output) String() string {
 func (*Output) ProtoMessage() {}
 
 func (x *Output) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[2]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -257,7 +399,7 @@ func (x *Output) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Output.ProtoReflect.Descriptor instead.
 func (*Output) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{2}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Output) GetFiles() *descriptorpb.FileDescriptorSet {
@@ -312,7 +454,7 @@ type Range struct {
 
 func (x *Range) Reset() {
 	*x = Range{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[3]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -324,7 +466,7 @@ func (x *Range) String() string {
 func (*Range) ProtoMessage() {}
 
 func (x *Range) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[3]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -337,7 +479,7 @@ func (x *Range) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Range.ProtoReflect.Descriptor instead.
 func (*Range) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{3}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Range) GetSpan() *Span {
@@ -414,7 +556,7 @@ type Stretch struct {
 
 func (x *Stretch) Reset() {
 	*x = Stretch{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[4]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -426,7 +568,7 @@ func (x *Stretch) String() string {
 func (*Stretch) ProtoMessage() {}
 
 func (x *Stretch) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[4]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -439,7 +581,7 @@ func (x *Stretch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stretch.ProtoReflect.Descriptor instead.
 func (*Stretch) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{4}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Stretch) GetSpan() *Span {
@@ -483,7 +625,7 @@ type Dataset struct {
 
 func (x *Dataset) Reset() {
 	*x = Dataset{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[5]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -495,7 +637,7 @@ func (x *Dataset) String() string {
 func (*Dataset) ProtoMessage() {}
 
 func (x *Dataset) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[5]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -508,7 +650,7 @@ func (x *Dataset) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Dataset.ProtoReflect.Descriptor instead.
 func (*Dataset) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{5}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Dataset) GetSchema() string {
@@ -615,7 +757,7 @@ type OpenRequest struct {
 
 func (x *OpenRequest) Reset() {
 	*x = OpenRequest{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[6]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -627,7 +769,7 @@ func (x *OpenRequest) String() string {
 func (*OpenRequest) ProtoMessage() {}
 
 func (x *OpenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[6]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -640,7 +782,7 @@ func (x *OpenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenRequest.ProtoReflect.Descriptor instead.
 func (*OpenRequest) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{6}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *OpenRequest) GetSchema() string {
@@ -724,7 +866,7 @@ type OpenResponse struct {
 
 func (x *OpenResponse) Reset() {
 	*x = OpenResponse{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[7]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -736,7 +878,7 @@ func (x *OpenResponse) String() string {
 func (*OpenResponse) ProtoMessage() {}
 
 func (x *OpenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[7]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -749,7 +891,7 @@ func (x *OpenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenResponse.ProtoReflect.Descriptor instead.
 func (*OpenResponse) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{7}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *OpenResponse) GetDataset() *Dataset {
@@ -780,7 +922,7 @@ type Writer struct {
 
 func (x *Writer) Reset() {
 	*x = Writer{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[8]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -792,7 +934,7 @@ func (x *Writer) String() string {
 func (*Writer) ProtoMessage() {}
 
 func (x *Writer) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[8]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -805,7 +947,7 @@ func (x *Writer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Writer.ProtoReflect.Descriptor instead.
 func (*Writer) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{8}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Writer) GetSchema() string {
@@ -857,7 +999,7 @@ type ClaimRequest struct {
 
 func (x *ClaimRequest) Reset() {
 	*x = ClaimRequest{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[9]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -869,7 +1011,7 @@ func (x *ClaimRequest) String() string {
 func (*ClaimRequest) ProtoMessage() {}
 
 func (x *ClaimRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[9]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -882,7 +1024,7 @@ func (x *ClaimRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimRequest.ProtoReflect.Descriptor instead.
 func (*ClaimRequest) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{9}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ClaimRequest) GetWriter() *Writer {
@@ -922,7 +1064,7 @@ type ClaimResponse struct {
 
 func (x *ClaimResponse) Reset() {
 	*x = ClaimResponse{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[10]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -934,7 +1076,7 @@ func (x *ClaimResponse) String() string {
 func (*ClaimResponse) ProtoMessage() {}
 
 func (x *ClaimResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[10]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -947,7 +1089,7 @@ func (x *ClaimResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimResponse.ProtoReflect.Descriptor instead.
 func (*ClaimResponse) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{10}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ClaimResponse) GetDataset() *Dataset {
@@ -973,7 +1115,7 @@ type ApplyRequest struct {
 
 func (x *ApplyRequest) Reset() {
 	*x = ApplyRequest{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[11]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -985,7 +1127,7 @@ func (x *ApplyRequest) String() string {
 func (*ApplyRequest) ProtoMessage() {}
 
 func (x *ApplyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[11]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -998,7 +1140,7 @@ func (x *ApplyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyRequest.ProtoReflect.Descriptor instead.
 func (*ApplyRequest) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{11}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ApplyRequest) GetPart() isApplyRequest_Part {
@@ -1069,7 +1211,7 @@ type ApplyResponse struct {
 
 func (x *ApplyResponse) Reset() {
 	*x = ApplyResponse{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[12]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1081,7 +1223,7 @@ func (x *ApplyResponse) String() string {
 func (*ApplyResponse) ProtoMessage() {}
 
 func (x *ApplyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[12]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1094,7 +1236,7 @@ func (x *ApplyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyResponse.ProtoReflect.Descriptor instead.
 func (*ApplyResponse) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{12}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ApplyResponse) GetRange() *Range {
@@ -1121,7 +1263,7 @@ type RepairRequest struct {
 
 func (x *RepairRequest) Reset() {
 	*x = RepairRequest{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[13]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1133,7 +1275,7 @@ func (x *RepairRequest) String() string {
 func (*RepairRequest) ProtoMessage() {}
 
 func (x *RepairRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[13]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1146,7 +1288,7 @@ func (x *RepairRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RepairRequest.ProtoReflect.Descriptor instead.
 func (*RepairRequest) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{13}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *RepairRequest) GetWriter() *Writer {
@@ -1172,7 +1314,7 @@ type RepairResponse struct {
 
 func (x *RepairResponse) Reset() {
 	*x = RepairResponse{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[14]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1184,7 +1326,7 @@ func (x *RepairResponse) String() string {
 func (*RepairResponse) ProtoMessage() {}
 
 func (x *RepairResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[14]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1197,7 +1339,7 @@ func (x *RepairResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RepairResponse.ProtoReflect.Descriptor instead.
 func (*RepairResponse) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{14}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *RepairResponse) GetDataset() *Dataset {
@@ -1220,7 +1362,7 @@ type Note struct {
 
 func (x *Note) Reset() {
 	*x = Note{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[15]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1232,7 +1374,7 @@ func (x *Note) String() string {
 func (*Note) ProtoMessage() {}
 
 func (x *Note) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[15]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1245,7 +1387,7 @@ func (x *Note) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Note.ProtoReflect.Descriptor instead.
 func (*Note) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{15}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Note) GetKey() string {
@@ -1278,7 +1420,7 @@ type ReadNotesRequest struct {
 
 func (x *ReadNotesRequest) Reset() {
 	*x = ReadNotesRequest{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[16]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1290,7 +1432,7 @@ func (x *ReadNotesRequest) String() string {
 func (*ReadNotesRequest) ProtoMessage() {}
 
 func (x *ReadNotesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[16]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1303,7 +1445,7 @@ func (x *ReadNotesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadNotesRequest.ProtoReflect.Descriptor instead.
 func (*ReadNotesRequest) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{16}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ReadNotesRequest) GetSchema() string {
@@ -1325,7 +1467,7 @@ type ReadNotesResponse struct {
 
 func (x *ReadNotesResponse) Reset() {
 	*x = ReadNotesResponse{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[17]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1337,7 +1479,7 @@ func (x *ReadNotesResponse) String() string {
 func (*ReadNotesResponse) ProtoMessage() {}
 
 func (x *ReadNotesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[17]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1350,7 +1492,7 @@ func (x *ReadNotesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadNotesResponse.ProtoReflect.Descriptor instead.
 func (*ReadNotesResponse) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{17}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ReadNotesResponse) GetDataset() *Dataset {
@@ -1370,16 +1512,18 @@ func (x *ReadNotesResponse) GetNotes() []*Note {
 type WriteNotesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The first request has the writer, and how many revisions it has read.
-	Writer        *Writer `protobuf:"bytes,1,opt,name=writer,proto3" json:"writer,omitempty"`
-	Revisions     uint32  `protobuf:"varint,2,opt,name=revisions,proto3" json:"revisions,omitempty"`
-	Notes         []*Note `protobuf:"bytes,3,rep,name=notes,proto3" json:"notes,omitempty"`
+	Writer    *Writer `protobuf:"bytes,1,opt,name=writer,proto3" json:"writer,omitempty"`
+	Revisions uint32  `protobuf:"varint,2,opt,name=revisions,proto3" json:"revisions,omitempty"`
+	Notes     []*Note `protobuf:"bytes,3,rep,name=notes,proto3" json:"notes,omitempty"`
+	// Blocks of format 1 that were computed with just what this revision has.
+	Explains      []*Span `protobuf:"bytes,4,rep,name=explains,proto3" json:"explains,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *WriteNotesRequest) Reset() {
 	*x = WriteNotesRequest{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[18]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1391,7 +1535,7 @@ func (x *WriteNotesRequest) String() string {
 func (*WriteNotesRequest) ProtoMessage() {}
 
 func (x *WriteNotesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[18]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1404,7 +1548,7 @@ func (x *WriteNotesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteNotesRequest.ProtoReflect.Descriptor instead.
 func (*WriteNotesRequest) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{18}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *WriteNotesRequest) GetWriter() *Writer {
@@ -1428,6 +1572,13 @@ func (x *WriteNotesRequest) GetNotes() []*Note {
 	return nil
 }
 
+func (x *WriteNotesRequest) GetExplains() []*Span {
+	if x != nil {
+		return x.Explains
+	}
+	return nil
+}
+
 type WriteNotesResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Dataset       *Dataset               `protobuf:"bytes,1,opt,name=dataset,proto3" json:"dataset,omitempty"`
@@ -1437,7 +1588,7 @@ type WriteNotesResponse struct {
 
 func (x *WriteNotesResponse) Reset() {
 	*x = WriteNotesResponse{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[19]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1449,7 +1600,7 @@ func (x *WriteNotesResponse) String() string {
 func (*WriteNotesResponse) ProtoMessage() {}
 
 func (x *WriteNotesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[19]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1462,7 +1613,7 @@ func (x *WriteNotesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteNotesResponse.ProtoReflect.Descriptor instead.
 func (*WriteNotesResponse) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{19}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *WriteNotesResponse) GetDataset() *Dataset {
@@ -1482,7 +1633,7 @@ type ReadBackRequest struct {
 
 func (x *ReadBackRequest) Reset() {
 	*x = ReadBackRequest{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[20]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1494,7 +1645,7 @@ func (x *ReadBackRequest) String() string {
 func (*ReadBackRequest) ProtoMessage() {}
 
 func (x *ReadBackRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[20]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1507,7 +1658,7 @@ func (x *ReadBackRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadBackRequest.ProtoReflect.Descriptor instead.
 func (*ReadBackRequest) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{20}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ReadBackRequest) GetSchema() string {
@@ -1534,7 +1685,7 @@ type ReadBackResponse struct {
 
 func (x *ReadBackResponse) Reset() {
 	*x = ReadBackResponse{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[21]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1546,7 +1697,7 @@ func (x *ReadBackResponse) String() string {
 func (*ReadBackResponse) ProtoMessage() {}
 
 func (x *ReadBackResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[21]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1559,7 +1710,7 @@ func (x *ReadBackResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadBackResponse.ProtoReflect.Descriptor instead.
 func (*ReadBackResponse) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{21}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ReadBackResponse) GetLines() []string {
@@ -1579,7 +1730,7 @@ type StatusRequest struct {
 
 func (x *StatusRequest) Reset() {
 	*x = StatusRequest{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[22]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1591,7 +1742,7 @@ func (x *StatusRequest) String() string {
 func (*StatusRequest) ProtoMessage() {}
 
 func (x *StatusRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[22]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1604,7 +1755,7 @@ func (x *StatusRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusRequest.ProtoReflect.Descriptor instead.
 func (*StatusRequest) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{22}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *StatusRequest) GetSchema() string {
@@ -1623,7 +1774,7 @@ type StatusResponse struct {
 
 func (x *StatusResponse) Reset() {
 	*x = StatusResponse{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[23]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1635,7 +1786,7 @@ func (x *StatusResponse) String() string {
 func (*StatusResponse) ProtoMessage() {}
 
 func (x *StatusResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[23]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1648,7 +1799,7 @@ func (x *StatusResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusResponse.ProtoReflect.Descriptor instead.
 func (*StatusResponse) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{23}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *StatusResponse) GetDatasets() []*Dataset {
@@ -1696,7 +1847,7 @@ func (x *ApplyRequest_Begin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyRequest_Begin.ProtoReflect.Descriptor instead.
 func (*ApplyRequest_Begin) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{11, 0}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{12, 0}
 }
 
 func (x *ApplyRequest_Begin) GetWriter() *Writer {
@@ -1734,17 +1885,31 @@ const file_weir_loader_v1_loader_proto_rawDesc = "" +
 	"\x1bweir/loader/v1/loader.proto\x12\x0eweir.loader.v1\x1a google/protobuf/descriptor.proto\x1a\x1egoogle/protobuf/duration.proto\x1a weir/loader/v1/constraints.proto\x1a\x1dweir/segment/v1/segment.proto\"0\n" +
 	"\x04Span\x12\x14\n" +
 	"\x05start\x18\x01 \x01(\x04R\x05start\x12\x12\n" +
-	"\x04stop\x18\x02 \x01(\x04R\x04stop\"\x82\x02\n" +
+	"\x04stop\x18\x02 \x01(\x04R\x04stop\"\xb9\x01\n" +
 	"\x06Module\x12\x18\n" +
 	"\apackage\x18\x01 \x01(\tR\apackage\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
 	"\x04hash\x18\x03 \x01(\tR\x04hash\x12\x14\n" +
 	"\x05chain\x18\x04 \x01(\tR\x05chain\x12!\n" +
-	"\fserved_chain\x18\x06 \x03(\tR\vservedChain\x12@\n" +
-	"\bsettings\x18\x05 \x03(\v2$.weir.loader.v1.Module.SettingsEntryR\bsettings\x1a;\n" +
-	"\rSettingsEntry\x12\x10\n" +
-	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa6\x01\n" +
+	"\fserved_chain\x18\x06 \x03(\tR\vservedChain\x12.\n" +
+	"\x06recipe\x18\a \x01(\v2\x16.weir.loader.v1.RecipeR\x06recipeJ\x04\b\x05\x10\x06\"\x9b\x03\n" +
+	"\x06Recipe\x12!\n" +
+	"\fpackage_file\x18\x01 \x01(\tR\vpackageFile\x12\x14\n" +
+	"\x05chain\x18\x02 \x01(\tR\x05chain\x12\x18\n" +
+	"\anetwork\x18\x03 \x01(\tR\anetwork\x12\x16\n" +
+	"\x06params\x18\x04 \x03(\tR\x06params\x12%\n" +
+	"\x0ebytes_encoding\x18\x05 \x01(\tR\rbytesEncoding\x12\x1d\n" +
+	"\n" +
+	"proto_file\x18\x06 \x01(\tR\tprotoFile\x12%\n" +
+	"\x0eendpoint_chain\x18\a \x01(\tR\rendpointChain\x12\x1f\n" +
+	"\vfirst_block\x18\b \x01(\x04R\n" +
+	"firstBlock\x12\x1f\n" +
+	"\vformer_list\x18\t \x01(\tR\n" +
+	"formerList\x12%\n" +
+	"\x0etrusted_fields\x18\n" +
+	" \x03(\tR\rtrustedFields\x12#\n" +
+	"\rlossy_columns\x18\v \x03(\tR\flossyColumns\x12+\n" +
+	"\x11unbounded_columns\x18\f \x03(\tR\x10unboundedColumns\"\xa6\x01\n" +
 	"\x06Output\x128\n" +
 	"\x05files\x18\x01 \x01(\v2\".google.protobuf.FileDescriptorSetR\x05files\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12%\n" +
@@ -1836,11 +2001,12 @@ const file_weir_loader_v1_loader_proto_rawDesc = "" +
 	"\x06schema\x18\x01 \x01(\tR\x06schema\"r\n" +
 	"\x11ReadNotesResponse\x121\n" +
 	"\adataset\x18\x01 \x01(\v2\x17.weir.loader.v1.DatasetR\adataset\x12*\n" +
-	"\x05notes\x18\x02 \x03(\v2\x14.weir.loader.v1.NoteR\x05notes\"\x8d\x01\n" +
+	"\x05notes\x18\x02 \x03(\v2\x14.weir.loader.v1.NoteR\x05notes\"\xbf\x01\n" +
 	"\x11WriteNotesRequest\x12.\n" +
 	"\x06writer\x18\x01 \x01(\v2\x16.weir.loader.v1.WriterR\x06writer\x12\x1c\n" +
 	"\trevisions\x18\x02 \x01(\rR\trevisions\x12*\n" +
-	"\x05notes\x18\x03 \x03(\v2\x14.weir.loader.v1.NoteR\x05notes\"G\n" +
+	"\x05notes\x18\x03 \x03(\v2\x14.weir.loader.v1.NoteR\x05notes\x120\n" +
+	"\bexplains\x18\x04 \x03(\v2\x14.weir.loader.v1.SpanR\bexplains\"G\n" +
 	"\x12WriteNotesResponse\x121\n" +
 	"\adataset\x18\x01 \x01(\v2\x17.weir.loader.v1.DatasetR\adataset\"W\n" +
 	"\x0fReadBackRequest\x12\x16\n" +
@@ -1886,29 +2052,29 @@ var file_weir_loader_v1_loader_proto_goTypes = []any{
 	(Database)(0),                          // 0: weir.loader.v1.Database
 	(*Span)(nil),                           // 1: weir.loader.v1.Span
 	(*Module)(nil),                         // 2: weir.loader.v1.Module
-	(*Output)(nil),                         // 3: weir.loader.v1.Output
-	(*Range)(nil),                          // 4: weir.loader.v1.Range
-	(*Stretch)(nil),                        // 5: weir.loader.v1.Stretch
-	(*Dataset)(nil),                        // 6: weir.loader.v1.Dataset
-	(*OpenRequest)(nil),                    // 7: weir.loader.v1.OpenRequest
-	(*OpenResponse)(nil),                   // 8: weir.loader.v1.OpenResponse
-	(*Writer)(nil),                         // 9: weir.loader.v1.Writer
-	(*ClaimRequest)(nil),                   // 10: weir.loader.v1.ClaimRequest
-	(*ClaimResponse)(nil),                  // 11: weir.loader.v1.ClaimResponse
-	(*ApplyRequest)(nil),                   // 12: weir.loader.v1.ApplyRequest
-	(*ApplyResponse)(nil),                  // 13: weir.loader.v1.ApplyResponse
-	(*RepairRequest)(nil),                  // 14: weir.loader.v1.RepairRequest
-	(*RepairResponse)(nil),                 // 15: weir.loader.v1.RepairResponse
-	(*Note)(nil),                           // 16: weir.loader.v1.Note
-	(*ReadNotesRequest)(nil),               // 17: weir.loader.v1.ReadNotesRequest
-	(*ReadNotesResponse)(nil),              // 18: weir.loader.v1.ReadNotesResponse
-	(*WriteNotesRequest)(nil),              // 19: weir.loader.v1.WriteNotesRequest
-	(*WriteNotesResponse)(nil),             // 20: weir.loader.v1.WriteNotesResponse
-	(*ReadBackRequest)(nil),                // 21: weir.loader.v1.ReadBackRequest
-	(*ReadBackResponse)(nil),               // 22: weir.loader.v1.ReadBackResponse
-	(*StatusRequest)(nil),                  // 23: weir.loader.v1.StatusRequest
-	(*StatusResponse)(nil),                 // 24: weir.loader.v1.StatusResponse
-	nil,                                    // 25: weir.loader.v1.Module.SettingsEntry
+	(*Recipe)(nil),                         // 3: weir.loader.v1.Recipe
+	(*Output)(nil),                         // 4: weir.loader.v1.Output
+	(*Range)(nil),                          // 5: weir.loader.v1.Range
+	(*Stretch)(nil),                        // 6: weir.loader.v1.Stretch
+	(*Dataset)(nil),                        // 7: weir.loader.v1.Dataset
+	(*OpenRequest)(nil),                    // 8: weir.loader.v1.OpenRequest
+	(*OpenResponse)(nil),                   // 9: weir.loader.v1.OpenResponse
+	(*Writer)(nil),                         // 10: weir.loader.v1.Writer
+	(*ClaimRequest)(nil),                   // 11: weir.loader.v1.ClaimRequest
+	(*ClaimResponse)(nil),                  // 12: weir.loader.v1.ClaimResponse
+	(*ApplyRequest)(nil),                   // 13: weir.loader.v1.ApplyRequest
+	(*ApplyResponse)(nil),                  // 14: weir.loader.v1.ApplyResponse
+	(*RepairRequest)(nil),                  // 15: weir.loader.v1.RepairRequest
+	(*RepairResponse)(nil),                 // 16: weir.loader.v1.RepairResponse
+	(*Note)(nil),                           // 17: weir.loader.v1.Note
+	(*ReadNotesRequest)(nil),               // 18: weir.loader.v1.ReadNotesRequest
+	(*ReadNotesResponse)(nil),              // 19: weir.loader.v1.ReadNotesResponse
+	(*WriteNotesRequest)(nil),              // 20: weir.loader.v1.WriteNotesRequest
+	(*WriteNotesResponse)(nil),             // 21: weir.loader.v1.WriteNotesResponse
+	(*ReadBackRequest)(nil),                // 22: weir.loader.v1.ReadBackRequest
+	(*ReadBackResponse)(nil),               // 23: weir.loader.v1.ReadBackResponse
+	(*StatusRequest)(nil),                  // 24: weir.loader.v1.StatusRequest
+	(*StatusResponse)(nil),                 // 25: weir.loader.v1.StatusResponse
 	(*ApplyRequest_Begin)(nil),             // 26: weir.loader.v1.ApplyRequest.Begin
 	(*descriptorpb.FileDescriptorSet)(nil), // 27: google.protobuf.FileDescriptorSet
 	(*v1.Position)(nil),                    // 28: weir.segment.v1.Position
@@ -1919,63 +2085,64 @@ var file_weir_loader_v1_loader_proto_goTypes = []any{
 	(*v1.Header)(nil),                      // 33: weir.segment.v1.Header
 }
 var file_weir_loader_v1_loader_proto_depIdxs = []int32{
-	25, // 0: weir.loader.v1.Module.settings:type_name -> weir.loader.v1.Module.SettingsEntry
+	3,  // 0: weir.loader.v1.Module.recipe:type_name -> weir.loader.v1.Recipe
 	27, // 1: weir.loader.v1.Output.files:type_name -> google.protobuf.FileDescriptorSet
 	1,  // 2: weir.loader.v1.Range.span:type_name -> weir.loader.v1.Span
 	28, // 3: weir.loader.v1.Range.position:type_name -> weir.segment.v1.Position
-	5,  // 4: weir.loader.v1.Range.stretches:type_name -> weir.loader.v1.Stretch
+	6,  // 4: weir.loader.v1.Range.stretches:type_name -> weir.loader.v1.Stretch
 	1,  // 5: weir.loader.v1.Stretch.span:type_name -> weir.loader.v1.Span
 	29, // 6: weir.loader.v1.Stretch.origin:type_name -> weir.segment.v1.Origin
 	0,  // 7: weir.loader.v1.Dataset.database:type_name -> weir.loader.v1.Database
 	2,  // 8: weir.loader.v1.Dataset.module:type_name -> weir.loader.v1.Module
-	4,  // 9: weir.loader.v1.Dataset.ranges:type_name -> weir.loader.v1.Range
+	5,  // 9: weir.loader.v1.Dataset.ranges:type_name -> weir.loader.v1.Range
 	1,  // 10: weir.loader.v1.Dataset.held:type_name -> weir.loader.v1.Span
 	1,  // 11: weir.loader.v1.Dataset.gaps:type_name -> weir.loader.v1.Span
 	2,  // 12: weir.loader.v1.OpenRequest.module:type_name -> weir.loader.v1.Module
-	3,  // 13: weir.loader.v1.OpenRequest.output:type_name -> weir.loader.v1.Output
+	4,  // 13: weir.loader.v1.OpenRequest.output:type_name -> weir.loader.v1.Output
 	1,  // 14: weir.loader.v1.OpenRequest.wanted:type_name -> weir.loader.v1.Span
 	30, // 15: weir.loader.v1.OpenRequest.constraints:type_name -> weir.loader.v1.ConstraintPolicy
-	6,  // 16: weir.loader.v1.OpenResponse.dataset:type_name -> weir.loader.v1.Dataset
-	9,  // 17: weir.loader.v1.ClaimRequest.writer:type_name -> weir.loader.v1.Writer
+	7,  // 16: weir.loader.v1.OpenResponse.dataset:type_name -> weir.loader.v1.Dataset
+	10, // 17: weir.loader.v1.ClaimRequest.writer:type_name -> weir.loader.v1.Writer
 	1,  // 18: weir.loader.v1.ClaimRequest.wanted:type_name -> weir.loader.v1.Span
-	6,  // 19: weir.loader.v1.ClaimResponse.dataset:type_name -> weir.loader.v1.Dataset
+	7,  // 19: weir.loader.v1.ClaimResponse.dataset:type_name -> weir.loader.v1.Dataset
 	26, // 20: weir.loader.v1.ApplyRequest.begin:type_name -> weir.loader.v1.ApplyRequest.Begin
 	31, // 21: weir.loader.v1.ApplyRequest.chunk:type_name -> weir.segment.v1.Chunk
-	4,  // 22: weir.loader.v1.ApplyResponse.range:type_name -> weir.loader.v1.Range
+	5,  // 22: weir.loader.v1.ApplyResponse.range:type_name -> weir.loader.v1.Range
 	32, // 23: weir.loader.v1.ApplyResponse.took:type_name -> google.protobuf.Duration
-	9,  // 24: weir.loader.v1.RepairRequest.writer:type_name -> weir.loader.v1.Writer
+	10, // 24: weir.loader.v1.RepairRequest.writer:type_name -> weir.loader.v1.Writer
 	1,  // 25: weir.loader.v1.RepairRequest.blocks:type_name -> weir.loader.v1.Span
-	6,  // 26: weir.loader.v1.RepairResponse.dataset:type_name -> weir.loader.v1.Dataset
-	6,  // 27: weir.loader.v1.ReadNotesResponse.dataset:type_name -> weir.loader.v1.Dataset
-	16, // 28: weir.loader.v1.ReadNotesResponse.notes:type_name -> weir.loader.v1.Note
-	9,  // 29: weir.loader.v1.WriteNotesRequest.writer:type_name -> weir.loader.v1.Writer
-	16, // 30: weir.loader.v1.WriteNotesRequest.notes:type_name -> weir.loader.v1.Note
-	6,  // 31: weir.loader.v1.WriteNotesResponse.dataset:type_name -> weir.loader.v1.Dataset
-	1,  // 32: weir.loader.v1.ReadBackRequest.blocks:type_name -> weir.loader.v1.Span
-	6,  // 33: weir.loader.v1.StatusResponse.datasets:type_name -> weir.loader.v1.Dataset
-	9,  // 34: weir.loader.v1.ApplyRequest.Begin.writer:type_name -> weir.loader.v1.Writer
-	33, // 35: weir.loader.v1.ApplyRequest.Begin.header:type_name -> weir.segment.v1.Header
-	7,  // 36: weir.loader.v1.LoaderService.Open:input_type -> weir.loader.v1.OpenRequest
-	10, // 37: weir.loader.v1.LoaderService.Claim:input_type -> weir.loader.v1.ClaimRequest
-	12, // 38: weir.loader.v1.LoaderService.Apply:input_type -> weir.loader.v1.ApplyRequest
-	14, // 39: weir.loader.v1.LoaderService.Repair:input_type -> weir.loader.v1.RepairRequest
-	17, // 40: weir.loader.v1.LoaderService.ReadNotes:input_type -> weir.loader.v1.ReadNotesRequest
-	19, // 41: weir.loader.v1.LoaderService.WriteNotes:input_type -> weir.loader.v1.WriteNotesRequest
-	21, // 42: weir.loader.v1.LoaderService.ReadBack:input_type -> weir.loader.v1.ReadBackRequest
-	23, // 43: weir.loader.v1.LoaderService.Status:input_type -> weir.loader.v1.StatusRequest
-	8,  // 44: weir.loader.v1.LoaderService.Open:output_type -> weir.loader.v1.OpenResponse
-	11, // 45: weir.loader.v1.LoaderService.Claim:output_type -> weir.loader.v1.ClaimResponse
-	13, // 46: weir.loader.v1.LoaderService.Apply:output_type -> weir.loader.v1.ApplyResponse
-	15, // 47: weir.loader.v1.LoaderService.Repair:output_type -> weir.loader.v1.RepairResponse
-	18, // 48: weir.loader.v1.LoaderService.ReadNotes:output_type -> weir.loader.v1.ReadNotesResponse
-	20, // 49: weir.loader.v1.LoaderService.WriteNotes:output_type -> weir.loader.v1.WriteNotesResponse
-	22, // 50: weir.loader.v1.LoaderService.ReadBack:output_type -> weir.loader.v1.ReadBackResponse
-	24, // 51: weir.loader.v1.LoaderService.Status:output_type -> weir.loader.v1.StatusResponse
-	44, // [44:52] is the sub-list for method output_type
-	36, // [36:44] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	7,  // 26: weir.loader.v1.RepairResponse.dataset:type_name -> weir.loader.v1.Dataset
+	7,  // 27: weir.loader.v1.ReadNotesResponse.dataset:type_name -> weir.loader.v1.Dataset
+	17, // 28: weir.loader.v1.ReadNotesResponse.notes:type_name -> weir.loader.v1.Note
+	10, // 29: weir.loader.v1.WriteNotesRequest.writer:type_name -> weir.loader.v1.Writer
+	17, // 30: weir.loader.v1.WriteNotesRequest.notes:type_name -> weir.loader.v1.Note
+	1,  // 31: weir.loader.v1.WriteNotesRequest.explains:type_name -> weir.loader.v1.Span
+	7,  // 32: weir.loader.v1.WriteNotesResponse.dataset:type_name -> weir.loader.v1.Dataset
+	1,  // 33: weir.loader.v1.ReadBackRequest.blocks:type_name -> weir.loader.v1.Span
+	7,  // 34: weir.loader.v1.StatusResponse.datasets:type_name -> weir.loader.v1.Dataset
+	10, // 35: weir.loader.v1.ApplyRequest.Begin.writer:type_name -> weir.loader.v1.Writer
+	33, // 36: weir.loader.v1.ApplyRequest.Begin.header:type_name -> weir.segment.v1.Header
+	8,  // 37: weir.loader.v1.LoaderService.Open:input_type -> weir.loader.v1.OpenRequest
+	11, // 38: weir.loader.v1.LoaderService.Claim:input_type -> weir.loader.v1.ClaimRequest
+	13, // 39: weir.loader.v1.LoaderService.Apply:input_type -> weir.loader.v1.ApplyRequest
+	15, // 40: weir.loader.v1.LoaderService.Repair:input_type -> weir.loader.v1.RepairRequest
+	18, // 41: weir.loader.v1.LoaderService.ReadNotes:input_type -> weir.loader.v1.ReadNotesRequest
+	20, // 42: weir.loader.v1.LoaderService.WriteNotes:input_type -> weir.loader.v1.WriteNotesRequest
+	22, // 43: weir.loader.v1.LoaderService.ReadBack:input_type -> weir.loader.v1.ReadBackRequest
+	24, // 44: weir.loader.v1.LoaderService.Status:input_type -> weir.loader.v1.StatusRequest
+	9,  // 45: weir.loader.v1.LoaderService.Open:output_type -> weir.loader.v1.OpenResponse
+	12, // 46: weir.loader.v1.LoaderService.Claim:output_type -> weir.loader.v1.ClaimResponse
+	14, // 47: weir.loader.v1.LoaderService.Apply:output_type -> weir.loader.v1.ApplyResponse
+	16, // 48: weir.loader.v1.LoaderService.Repair:output_type -> weir.loader.v1.RepairResponse
+	19, // 49: weir.loader.v1.LoaderService.ReadNotes:output_type -> weir.loader.v1.ReadNotesResponse
+	21, // 50: weir.loader.v1.LoaderService.WriteNotes:output_type -> weir.loader.v1.WriteNotesResponse
+	23, // 51: weir.loader.v1.LoaderService.ReadBack:output_type -> weir.loader.v1.ReadBackResponse
+	25, // 52: weir.loader.v1.LoaderService.Status:output_type -> weir.loader.v1.StatusResponse
+	45, // [45:53] is the sub-list for method output_type
+	37, // [37:45] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_weir_loader_v1_loader_proto_init() }
@@ -1984,14 +2151,14 @@ func file_weir_loader_v1_loader_proto_init() {
 		return
 	}
 	file_weir_loader_v1_constraints_proto_init()
-	file_weir_loader_v1_loader_proto_msgTypes[5].OneofWrappers = []any{}
 	file_weir_loader_v1_loader_proto_msgTypes[6].OneofWrappers = []any{}
-	file_weir_loader_v1_loader_proto_msgTypes[11].OneofWrappers = []any{
+	file_weir_loader_v1_loader_proto_msgTypes[7].OneofWrappers = []any{}
+	file_weir_loader_v1_loader_proto_msgTypes[12].OneofWrappers = []any{
 		(*ApplyRequest_Begin_)(nil),
 		(*ApplyRequest_Chunk)(nil),
 		(*ApplyRequest_Piece)(nil),
 	}
-	file_weir_loader_v1_loader_proto_msgTypes[22].OneofWrappers = []any{}
+	file_weir_loader_v1_loader_proto_msgTypes[23].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

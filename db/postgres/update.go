@@ -1,0 +1,121 @@
+package postgres
+
+import (
+	"context"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/weir-data/weir/pkg/ledger"
+)
+
+// Schemas implements db.Database.
+func (pg *Database) Schemas(ctx context.Context) ([]string, error) {
+	rows, _ := pg.conns.Query(ctx, `SELECT n.nspname FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+		WHERE c.relname = $1 AND has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')
+		ORDER BY 1`, datasetTable)
+	return pgx.CollectRows(rows, pgx.RowTo[string])
+}
+
+// Read implements db.Database.
+func (pg *Database) Read(ctx context.Context, schema string) (l *ledger.Ledger, err error) {
+	snapshot := pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}
+	err = pgx.BeginTxFunc(ctx, pg.conns, snapshot, func(tx pgx.Tx) error {
+		l, err = records{tx, schema}.read(ctx)
+		return err
+	})
+	if err == nil && !l.Exists() {
+		return nil, ledger.ErrNoDataset
+	}
+	return l, classify(err)
+}
+
+// Update implements db.Database.
+func (pg *Database) Update(ctx context.Context, schema string, update func(*ledger.Ledger) error) (*ledger.Ledger, error) {
+	var change ledger.Change
+	err := pg.transact(ctx, func(tx pgx.Tx) (err error) {
+		r := records{tx, schema}
+		if err := r.lockDataset(ctx); err != nil {
+			return err
+		}
+		if change, err = r.plan(ctx, update); err != nil {
+			return err
+		}
+		if !change.Before.Exists() {
+			if err := r.create(ctx); err != nil {
+				return err
+			}
+		}
+		if change.Before.LayoutRules == 0 {
+			if err := r.upgrade(ctx); err != nil {
+				return err
+			}
+		}
+		if err := makeTables(ctx, tx, schema, change); err != nil {
+			return err
+		}
+		extras := pg.extras(schema, change.After.Dataset)
+		if err := makeViews(ctx, tx, schema, extras); err != nil {
+			return err
+		}
+		if err := constrainNewTables(ctx, tx, schema, change, extras); err != nil {
+			return err
+		}
+		for _, blocks := range change.Cleared {
+			if err := deleteBlocks(ctx, tx, schema, change.After.Layout, blocks); err != nil {
+				return err
+			}
+		}
+		return r.write(ctx, change)
+	})
+	return change.After, err
+}
+
+// lockDataset takes the dataset-wide lock. The timeouts keep a loader that
+// stalls while it holds the lock, or waits under it, from stopping all others.
+func (r records) lockDataset(ctx context.Context) error {
+	if _, err := r.tx.Exec(ctx, `SET LOCAL idle_in_transaction_session_timeout = '10s'; SET LOCAL lock_timeout = '15s'`); err != nil {
+		return err
+	}
+	_, err := r.tx.Exec(ctx, `SELECT pg_advisory_xact_lock(hashtextextended('weir ledger ' || $1, 0))`, r.schema)
+	return err
+}
+
+// plan returns the change, with every range that it seizes locked.
+func (r records) plan(ctx context.Context, update func(*ledger.Ledger) error) (ledger.Change, error) {
+	var locked []uint64
+	for {
+		l, err := r.read(ctx)
+		if err != nil {
+			return ledger.Change{}, err
+		}
+		change, err := l.Plan(l.Epoch+1, update)
+		if err != nil {
+			return ledger.Change{}, err
+		}
+		moving := slices.DeleteFunc(change.Seized(), func(seized ledger.Range) bool { return slices.Contains(locked, seized.Start) })
+		if len(moving) == 0 {
+			return change, nil
+		}
+		for _, seized := range moving {
+			if err := r.seize(ctx, seized.Start); err != nil {
+				return ledger.Change{}, err
+			}
+			locked = append(locked, seized.Start)
+		}
+	}
+}
+
+// seize locks a range's record, and ends the session that has it. No timeout
+// frees the locks of a writer that has stalled in mid-COPY.
+func (r records) seize(ctx context.Context, start uint64) error {
+	// A locked row's xmax is the transaction that locked it.
+	_, err := r.tx.Exec(ctx, `SELECT pg_terminate_backend(l.pid)
+		FROM `+r.table(rangesTable)+` r JOIN pg_locks l ON l.transactionid = r.xmax
+		WHERE r.start_block = $1 AND l.granted AND l.mode = 'ExclusiveLock' AND l.pid <> pg_backend_pid()`, start)
+	if err != nil {
+		return err
+	}
+	_, err = r.lockRangeAt(ctx, start)
+	return err
+}

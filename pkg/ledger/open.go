@@ -1,0 +1,99 @@
+package ledger
+
+import (
+	"strings"
+
+	"github.com/weir-data/weir/pkg/schema"
+)
+
+const elsewhere = "load into another --schema (docs/operating.md, Upgrades)"
+
+// CheckSpool refuses a spool that was filled for the dataset with that id, if that one
+// is gone. A restore may be about to bring it back, and a new one would load all of it again.
+func (l *Ledger) CheckSpool(datasetID string) error {
+	const afresh = "If it is being restored, run again once that is done. To start afresh, run `weir setup` or delete the spool"
+	switch {
+	case datasetID == "" || datasetID == l.ID || l.SetUp:
+		return nil
+	case !l.Exists():
+		return Refusef("the dataset that this spool belongs to has vanished: it was dropped, or is in another database. " + afresh)
+	}
+	return Refusef("the dataset that this spool belongs to has vanished, and another is in its place. " + afresh)
+}
+
+// Open makes l the dataset d, or refuses with the difference if it is another.
+// With allowAdditions, a version of the module that adds tables or columns and
+// changes nothing else is taken on.
+func (l *Ledger) Open(d Dataset, allowAdditions bool) error {
+	if !l.Exists() {
+		l.Dataset = d
+		l.Module.Recipe = Complete(d.Module.Recipe, nil)
+		return nil
+	}
+	l.LayoutRules = max(l.LayoutRules, schema.FirstRules)
+	chain, err := l.Module.sameChain(d.Module, allowAdditions)
+	if err != nil {
+		return err
+	}
+	l.Module = chain
+	changed, err := l.compare(d, allowAdditions)
+	if err != nil {
+		return err
+	}
+	if changed {
+		d.Module.Recipe = Complete(d.Module.Recipe, exceptions(l.Module.Recipe))
+		l.Module, l.Message, l.Layout = d.Module, d.Message, d.Layout
+		// Writers of the old version must come back to Open, and be refused here.
+		l.renew(func(Range) bool { return true })
+	}
+	l.Module.Chain, l.Module.Served = chain.Chain, chain.Served
+	// A repair needs what any run was given, such as a column that a later one made lossy.
+	l.Module.Recipe = Complete(l.Module.Recipe, d.Module.Recipe)
+	l.SetUp = l.SetUp || d.SetUp
+	if d.Lowest != nil && (l.Lowest == nil || *d.Lowest < *l.Lowest) {
+		l.Lowest = d.Lowest
+	}
+	return nil
+}
+
+// compare reports whether d is an acceptable new version of the dataset.
+func (l *Ledger) compare(d Dataset, allowAdditions bool) (changed bool, err error) {
+	was, is := l.Module, d.Module
+	if was.Name != is.Name {
+		return false, Refusef("the dataset is filled by module %q, not %q: %s", was.Name, is.Name, elsewhere)
+	}
+	diff := schema.Diff(l.Layout, d.Layout)
+	if len(diff.Breaking) > 0 {
+		return false, Refusef("the tables differ from the dataset's: %s: %s", strings.Join(diff.Breaking, "; "), elsewhere)
+	}
+	if l.Layout.Fingerprint() == d.Layout.Fingerprint() && was.Hash == is.Hash {
+		return false, nil
+	}
+	if allowAdditions {
+		return true, nil
+	}
+	const fix = "pass --allow-additions to go on with it and keep the rows already loaded, or " + elsewhere
+	if !diff.Empty() {
+		return false, Refusef("this version of module %q adds %s: %s", is.Name, strings.Join(diff.Additions(), ", "), fix)
+	}
+	if was.Hash == is.Hash {
+		return false, Refusef("this version of module %q orders its tables or columns differently: %s", is.Name, fix)
+	}
+	return false, Refusef("module %q has hash %s, but the dataset was filled by %s: %s", is.Name, is.Hash, was.Hash, fix)
+}
+
+// Writer is who writes, and the dataset that it believes it writes to.
+type Writer struct {
+	DatasetID  string
+	ModuleHash string
+	Layout     string
+	Owner      string
+}
+
+// Check returns ErrStale unless d is still the dataset that w opened.
+func (w Writer) Check(d Dataset) error {
+	if d.LayoutRules == 0 || w.DatasetID != d.ID || w.ModuleHash != d.Module.Hash || w.Layout != d.Layout.Fingerprint() {
+		return ErrStale
+	}
+	return nil
+}

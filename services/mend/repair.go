@@ -1,0 +1,99 @@
+// Package mend is work on a dataset that drives an extractor and a loader.
+//
+// A [Repair] loads damaged blocks again, beside whatever else is writing, and checks them once more.
+package mend
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/dustin/go-humanize/english"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/weir-data/weir/pkg/ledger"
+	"github.com/weir-data/weir/pkg/segment"
+	"github.com/weir-data/weir/pkg/span"
+	"github.com/weir-data/weir/services/extractor"
+	"github.com/weir-data/weir/services/verify"
+)
+
+// Repair mends the blocks that a check has found damaged.
+type Repair struct {
+	// Config is an extractor for the dataset, and Available the blocks that its source can give.
+	Config    extractor.Config
+	Available span.Set
+	// Run runs an extractor to its end.
+	Run        func(context.Context, extractor.Config) error
+	ReadLedger func(context.Context) (*ledger.Ledger, error)
+	// Recheck returns how many findings some blocks have.
+	Recheck func(context.Context, *ledger.Ledger, span.Set) (findings uint64, err error)
+	// Report hears of the blocks that are left alone.
+	Report func(verify.Finding)
+	// DropExtra also replaces the disputed blocks, which have something that the source lacks.
+	DropExtra bool
+}
+
+// Outcome is how a repair went.
+type Outcome struct {
+	Reloaded, Left span.Set
+	// Findings are those that the reloaded blocks still have.
+	Findings uint64
+}
+
+// Err is nil only if nothing is left to find.
+func (o Outcome) Err() error {
+	switch {
+	case o.Findings > 0:
+		return errors.New("the reloaded blocks have findings too: try another source")
+	case len(o.Left) > 0:
+		return fmt.Errorf("%s could not be repaired", english.Plural(int(o.Left.Len()), "block", ""))
+	}
+	return nil
+}
+
+// Mend reloads the damaged blocks that it can. If it is cut short, the next one with the same spool goes on.
+func (r Repair) Mend(ctx context.Context, damaged, disputed span.Set) (o Outcome, err error) {
+	l, err := r.ReadLedger(ctx)
+	if err != nil {
+		return o, err
+	}
+	if hash := r.Config.Module.Identity.GetHash(); hash != l.Module.Hash {
+		return o, fmt.Errorf("module %s has hash %s, and the dataset was filled by %s: name that package with --package", l.Module.Name, hash, l.Module.Hash)
+	}
+	// The spool holds the owner's id, and so the claims of a repair that was cut short.
+	c := r.Config
+	c.Spool.Dir += ",repair"
+	_, noSpool := os.Stat(c.Spool.Dir)
+
+	o.Reloaded = damaged
+	leave := func(blocks span.Set, why string) {
+		for _, s := range o.Reloaded.Intersect(blocks) {
+			r.Report(verify.Finding{Blocks: s, Problem: "not repaired: " + why})
+		}
+		o.Reloaded = o.Reloaded.Minus(blocks)
+	}
+	leave(damaged.Minus(l.Repairable(damaged, noSpool == nil)), "another writer has yet to load it; if that one has gone, run `weir sink` for the range")
+	leave(damaged.Minus(r.Available), "the source does not have it")
+	if !r.DropExtra {
+		leave(disputed, "the source lacks what the dataset has; check it against another, or pass --drop-extra-events")
+	}
+	if o.Left = damaged.Minus(o.Reloaded); len(o.Reloaded) == 0 {
+		return o, nil
+	}
+
+	c.Blocks, c.Reloadable, c.Repair, c.FinalOnly, c.ResumeTail, c.Lowest, c.Constraints = o.Reloaded, o.Reloaded, true, true, false, nil, nil
+	err = r.Run(ctx, c)
+	if err == nil || status.Code(err) == codes.FailedPrecondition && !segment.HasSegments(c.Spool.Dir) {
+		err = errors.Join(err, os.RemoveAll(c.Spool.Dir))
+	}
+	if err == nil {
+		l, err = r.ReadLedger(ctx)
+	}
+	if err == nil {
+		o.Findings, err = r.Recheck(ctx, l, o.Reloaded)
+	}
+	return o, err
+}
