@@ -11,11 +11,11 @@ import (
 	"github.com/weir-data/weir/pkg/poolstate"
 )
 
-// requireStop requires an error that names the block, and has each of the texts.
+// requireStop requires an error that has each of the texts. It is the extractor that names the block.
 func requireStop(t *testing.T, m poolstate.Module, b *builder, texts ...string) {
 	t.Helper()
 	_, err := poolstate.Compute(mainnet, m, encode(t, b.Block), known)
-	for _, text := range append(texts, "block 7: ", "in the chain's file") {
+	for _, text := range append(texts, "in the chain's file") {
 		require.ErrorContains(t, err, text, m)
 	}
 }
