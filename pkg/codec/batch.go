@@ -6,7 +6,7 @@ import (
 	"math"
 	"time"
 
-	"google.golang.org/protobuf/encoding/protowire"
+	"github.com/weir-data/weir/pkg/wire"
 )
 
 // MaxBlockSize bounds one block's output, and its rows once encoded. It is half of what a chunk holds, so a batch
@@ -134,15 +134,10 @@ func (b *Batch) encode(message []byte) error {
 
 // appendBlock writes a _blocks_ row as a message whose field numbers are the columns' positions.
 func appendBlock(out []byte, block Block, rowCount int) []byte {
-	integer := func(out []byte, number protowire.Number, v uint64) []byte {
-		return protowire.AppendVarint(protowire.AppendTag(out, number, protowire.VarintType), v)
-	}
-	var room [32]byte
-	timestamp := integer(integer(room[:0], 1, uint64(block.Time.Unix())), 2, uint64(block.Time.Nanosecond()))
-	out = integer(out, 1, block.Number)
-	out = protowire.AppendString(protowire.AppendTag(out, 2, protowire.BytesType), block.Hash)
-	out = protowire.AppendBytes(protowire.AppendTag(out, 3, protowire.BytesType), timestamp)
-	return integer(out, 4, uint64(rowCount))
+	out = wire.AppendVarint(out, 1, block.Number)
+	out = wire.AppendBytes(out, 2, block.Hash)
+	out = wire.AppendTimestamp(out, 3, block.Time.Unix(), block.Time.Nanosecond())
+	return wire.AppendVarint(out, 4, uint64(rowCount))
 }
 
 // measure brings the sizes up to date with a table's buffers.

@@ -9,8 +9,9 @@ import (
 	"regexp"
 	"unicode/utf8"
 
-	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/weir-data/weir/pkg/wire"
 )
 
 // JSON libraries refuse text that is not UTF-8, or replace it in silence. Whether it stops the run, and counting it, is
@@ -60,31 +61,25 @@ func revealBadText(text []byte) []byte {
 }
 
 // appendRevealed copies a message that the protobuf library wrote, and undoes hideBadText in all its strings.
-func appendRevealed(out, wire []byte, message protoreflect.MessageDescriptor) (_ []byte, err error) {
-	if !bytes.Contains(wire, marker) {
-		return append(out, wire...), nil
+func appendRevealed(out, encoded []byte, message protoreflect.MessageDescriptor) ([]byte, error) {
+	if !bytes.Contains(encoded, marker) {
+		return append(out, encoded...), nil
 	}
-	for len(wire) > 0 {
-		number, _, size := protowire.ConsumeField(wire)
-		whole, field := wire[:size], message.Fields().ByNumber(number)
-		if wire = wire[size:]; !bytes.Contains(whole, marker) {
-			out = append(out, whole...)
-			continue
-		}
-		content, _ := protowire.ConsumeBytes(whole[protowire.SizeTag(number):])
-		switch {
+	f := wire.Scan(encoded)
+	for f.Next() {
+		switch field := message.Fields().ByNumber(f.Number()); {
+		case !bytes.Contains(f.Field(), marker):
+			out = append(out, f.Field()...)
 		case field == nil:
-			return nil, errors.New("an extension holds text that is not UTF-8")
+			f.Err = errors.New("an extension holds text that is not UTF-8")
 		case field.Kind() == protoreflect.StringKind:
-			content = revealBadText(content)
+			out = wire.AppendBytes(out, f.Number(), revealBadText(f.Bytes()))
 		case field.Kind() == protoreflect.MessageKind:
-			if content, err = appendRevealed(nil, content, field.Message()); err != nil {
-				return nil, err
-			}
+			content, err := appendRevealed(nil, f.Bytes(), field.Message())
+			out, f.Err = wire.AppendBytes(out, f.Number(), content), err
 		default:
-			return nil, fmt.Errorf("%s holds text that is not UTF-8", field.FullName())
+			f.Err = fmt.Errorf("%s holds text that is not UTF-8", field.FullName())
 		}
-		out = protowire.AppendBytes(protowire.AppendTag(out, number, protowire.BytesType), content)
 	}
-	return out, nil
+	return out, f.Err
 }

@@ -6,22 +6,22 @@ import (
 	"fmt"
 	"slices"
 
-	"google.golang.org/protobuf/encoding/protowire"
+	"github.com/weir-data/weir/pkg/wire"
 )
 
-// The field numbers of DatabaseChanges and TableChange. A Field and a map's entry both begin with name and value.
+// The tags of DatabaseChanges and TableChange. A Field and a map's entry both begin with name and value.
 const (
-	tableChangesField = 1
+	tableChangesTag = 1<<3 | wire.Bytes
 
-	tableField        = 1
-	keyField          = 2
-	operationField    = 4
-	fieldsField       = 5
-	compositeKeyField = 6
-	keysField         = 1
+	tableTag        = 1<<3 | wire.Bytes
+	keyTag          = 2<<3 | wire.Bytes
+	operationTag    = 4<<3 | wire.Varint
+	fieldsTag       = 5<<3 | wire.Bytes
+	compositeKeyTag = 6<<3 | wire.Bytes
+	keysTag         = 1<<3 | wire.Bytes
 
-	nameField  = 1
-	valueField = 2
+	nameTag  = 1<<3 | wire.Bytes
+	valueTag = 2<<3 | wire.Bytes
 )
 
 const create = 1
@@ -47,25 +47,25 @@ func (m *Mapper) Map(changes []byte) ([]byte, error) {
 		row []byte
 		out = make([]byte, 0, len(changes))
 	)
-	err := eachField(changes, func(number protowire.Number, content []byte, _ uint64) (err error) {
-		if number != tableChangesField || content == nil {
-			return nil
+	f := wire.Scan(changes)
+	for f.Next() {
+		if f.Tag != tableChangesTag {
+			continue
 		}
-		if err := c.parse(content); err != nil {
-			return err
+		if c.scan(f.Bytes()) != nil {
+			return nil, errMalformed
 		}
 		t, err := m.tableFor(&c)
 		if err == nil {
 			row, err = t.appendRow(row[:0], &c)
 		}
 		if err != nil {
-			return fmt.Errorf("table %.100q: %w", c.table, err)
+			return nil, fmt.Errorf("table %.100q: %w", c.table, err)
 		}
-		out = protowire.AppendBytes(protowire.AppendTag(out, t.number, protowire.BytesType), row)
-		return nil
-	})
-	if err != nil {
-		return nil, err
+		out = wire.AppendBytes(out, t.number, row)
+	}
+	if f.Err != nil {
+		return nil, errMalformed
 	}
 	return out, nil
 }
@@ -110,73 +110,42 @@ func (t *table) appendRow(row []byte, c *change) ([]byte, error) {
 	return row, nil
 }
 
-func (c *change) parse(wire []byte) error {
+func (c *change) scan(encoded []byte) error {
 	*c = change{keys: c.keys[:0], fields: c.fields[:0]}
-	return eachField(wire, func(number protowire.Number, content []byte, varint uint64) (err error) {
-		switch {
-		case content == nil:
-			if number == operationField {
-				c.operation = varint
-			}
-		case number == tableField:
-			c.table = content
-		case number == keyField:
-			c.key, c.keys = content, c.keys[:0]
-		case number == fieldsField:
-			c.fields, err = appendNamedValue(c.fields, content)
-		case number == compositeKeyField:
-			c.key = nil
-			err = eachField(content, func(number protowire.Number, entry []byte, _ uint64) (err error) {
-				if number == keysField && entry != nil {
-					c.keys, err = appendNamedValue(c.keys, entry)
+	f := wire.Scan(encoded)
+	for f.Next() {
+		switch f.Tag {
+		case operationTag:
+			c.operation = f.Value
+		case tableTag:
+			c.table = f.Bytes()
+		case keyTag:
+			c.key, c.keys = f.Bytes(), c.keys[:0]
+		case fieldsTag:
+			c.fields, f.Err = appendNamedValue(c.fields, f.Bytes())
+		case compositeKeyTag:
+			entries := wire.Scan(f.Bytes())
+			for entries.Next() {
+				if entries.Tag == keysTag {
+					c.keys, entries.Err = appendNamedValue(c.keys, entries.Bytes())
 				}
-				return err
-			})
+			}
+			c.key, f.Err = nil, entries.Err
 		}
-		return err
-	})
-}
-
-func appendNamedValue(values []namedValue, wire []byte) ([]namedValue, error) {
-	var v namedValue
-	err := eachField(wire, func(number protowire.Number, content []byte, _ uint64) error {
-		if content != nil && number == nameField {
-			v.name = content
-		} else if content != nil && number == valueField {
-			v.value = content
-		}
-		return nil
-	})
-	return append(values, v), err
-}
-
-// eachField visits a message's length-delimited fields, and its varints, for which content is nil.
-func eachField(wire []byte, visit func(number protowire.Number, content []byte, varint uint64) error) error {
-	for len(wire) > 0 {
-		number, wireType, size := protowire.ConsumeTag(wire)
-		if size < 0 {
-			return errMalformed
-		}
-		wire = wire[size:]
-		var (
-			content []byte
-			varint  uint64
-		)
-		switch wireType {
-		case protowire.BytesType:
-			content, size = protowire.ConsumeBytes(wire)
-		case protowire.VarintType:
-			varint, size = protowire.ConsumeVarint(wire)
-		default:
-			number, size = 0, protowire.ConsumeFieldValue(number, wireType, wire)
-		}
-		if size < 0 {
-			return errMalformed
-		}
-		if err := visit(number, content, varint); err != nil {
-			return err
-		}
-		wire = wire[size:]
 	}
-	return nil
+	return f.Err
+}
+
+func appendNamedValue(values []namedValue, encoded []byte) ([]namedValue, error) {
+	var v namedValue
+	f := wire.Scan(encoded)
+	for f.Next() {
+		switch f.Tag {
+		case nameTag:
+			v.name = f.Bytes()
+		case valueTag:
+			v.value = f.Bytes()
+		}
+	}
+	return append(values, v), f.Err
 }

@@ -17,6 +17,7 @@ import (
 
 	schemav1 "github.com/weir-data/weir/api/proto/sf/substreams/sink/sql/schema/v1"
 	"github.com/weir-data/weir/pkg/schema"
+	"github.com/weir-data/weir/pkg/wire"
 )
 
 // outputName is the message that Weir adds to the user's file, with a list for each table.
@@ -183,8 +184,7 @@ func annotate(described *descriptorpb.DescriptorProto, message protoreflect.Mess
 // mergeOption appends to the wire form, so that it merges with whatever copy of the extension the user's file set.
 func mergeOption(options proto.Message, extension protoreflect.ExtensionType, option proto.Message) error {
 	value, err := proto.Marshal(option)
-	tagged := protowire.AppendTag(options.ProtoReflect().GetUnknown(), extension.TypeDescriptor().Number(), protowire.BytesType)
-	options.ProtoReflect().SetUnknown(protowire.AppendBytes(tagged, value))
+	options.ProtoReflect().SetUnknown(wire.AppendBytes(options.ProtoReflect().GetUnknown(), extension.TypeDescriptor().Number(), value))
 	return err
 }
 

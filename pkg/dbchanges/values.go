@@ -15,6 +15,8 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/dynamicpb"
+
+	"github.com/weir-data/weir/pkg/wire"
 )
 
 // append writes a column's text as its field. An empty text leaves any field but a string or bytes unset.
@@ -43,11 +45,11 @@ func (c *column) appendJSON(row, text []byte) ([]byte, error) {
 	if err := (protojson.UnmarshalOptions{AllowPartial: true}).Unmarshal(fmt.Appendf(nil, `{%q:%s}`, c.TextName(), hideBadText(text)), message); err != nil {
 		return nil, err
 	}
-	wire, err := proto.MarshalOptions{AllowPartial: true}.Marshal(message)
+	encoded, err := proto.MarshalOptions{AllowPartial: true}.Marshal(message)
 	if err != nil {
 		return nil, err
 	}
-	return appendRevealed(row, wire, c.ContainingMessage())
+	return appendRevealed(row, encoded, c.ContainingMessage())
 }
 
 // splitList reads a JSON array, or the lists without quotes that the Rust crate writes: [a,b] and '{a,b}'.
@@ -79,17 +81,17 @@ func splitList(text []byte) ([][]byte, error) {
 }
 
 func (c *column) appendScalar(row, text []byte) ([]byte, error) {
-	var err error
 	switch c.Kind() {
 	case protoreflect.StringKind:
+		return wire.AppendBytes(row, c.Number(), text), nil
 	case protoreflect.BytesKind:
-		text, err = hex.AppendDecode(nil, bytes.TrimPrefix(bytes.TrimPrefix(text, []byte("0x")), []byte(`\x`)))
+		data, err := hex.AppendDecode(nil, bytes.TrimPrefix(bytes.TrimPrefix(text, []byte("0x")), []byte(`\x`)))
+		return wire.AppendBytes(row, c.Number(), data), err
 	case protoreflect.MessageKind:
-		text, err = timestamp(string(text))
+		return c.appendTimestamp(row, string(text))
 	default:
 		return c.appendNumber(row, string(text))
 	}
-	return protowire.AppendBytes(protowire.AppendTag(row, c.Number(), protowire.BytesType), text), err
 }
 
 func (c *column) appendNumber(row []byte, text string) ([]byte, error) {
@@ -106,7 +108,7 @@ func (c *column) appendNumber(row []byte, text string) ([]byte, error) {
 		bits = protowire.EncodeZigZag(int64(bits))
 	default:
 	}
-	return protowire.AppendVarint(protowire.AppendTag(row, c.Number(), protowire.VarintType), bits), err
+	return wire.AppendVarint(row, c.Number(), bits), err
 }
 
 func (c *column) parseNumber(text string) (uint64, error) {
@@ -137,20 +139,14 @@ func (c *column) parseNumber(text string) (uint64, error) {
 	return uint64(v), err
 }
 
-// timestamp gives the wire form of a google.protobuf.Timestamp.
-func timestamp(text string) ([]byte, error) {
-	seconds, err := strconv.ParseInt(text, 10, 64)
-	nanos := 0
+func (c *column) appendTimestamp(row []byte, text string) ([]byte, error) {
+	if seconds, err := strconv.ParseInt(text, 10, 64); err == nil {
+		return wire.AppendTimestamp(row, c.Number(), seconds, 0), nil
+	}
 	for _, layout := range []string{time.RFC3339, time.DateTime} {
-		if err != nil {
-			var t time.Time
-			t, err = time.Parse(layout, text)
-			seconds, nanos = t.Unix(), t.Nanosecond()
+		if t, err := time.Parse(layout, text); err == nil {
+			return wire.AppendTimestamp(row, c.Number(), t.Unix(), t.Nanosecond()), nil
 		}
 	}
-	if err != nil {
-		return nil, errors.New("write a time in RFC 3339, or as seconds since 1970")
-	}
-	wire := protowire.AppendVarint(protowire.AppendTag(nil, 1, protowire.VarintType), uint64(seconds))
-	return protowire.AppendVarint(protowire.AppendTag(wire, 2, protowire.VarintType), uint64(nanos)), nil
+	return nil, errors.New("write a time in RFC 3339, or as seconds since 1970")
 }

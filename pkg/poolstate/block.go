@@ -8,6 +8,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/weir-data/weir/pkg/wire"
 )
 
 // Values of the Firehose enums.
@@ -55,6 +57,8 @@ type receiptLog struct {
 	data   []byte
 }
 
+// scanBlock decodes only what pool state reads. Most of a Firehose block is gas and
+// balance changes, and stepping over them costs a small part of decoding them.
 func scanBlock(input []byte) (*block, error) {
 	// On mainnet a block has about one log for each 3 KB, and one call for each 1 KB.
 	b := &block{pools: PoolSet{}, logs: make([]receiptLog, 0, len(input)>>11), calls: make([][]byte, 0, len(input)>>10)}
@@ -67,32 +71,32 @@ func scanBlock(input []byte) (*block, error) {
 func (b *block) scan(input []byte) error {
 	var hash, header []byte
 	var systemCalls [][]byte
-	f := fields{message: input}
-	for f.next() {
-		switch f.tag {
-		case 1<<3 | varint:
-			b.Version = int32(f.number)
-		case 2<<3 | delimited:
-			hash = f.bytes()
-		case 3<<3 | varint:
-			b.Number = f.number
-		case 5<<3 | delimited:
-			header = f.bytes()
-		case 10<<3 | delimited:
-			f.err = b.scanTransaction(f.bytes())
-		case 12<<3 | varint:
-			b.Base = f.number == detailBase
-			if !b.Base && f.number != detailExtended {
-				f.err = fmt.Errorf("unknown detail level %d", f.number)
+	f := wire.Scan(input)
+	for f.Next() {
+		switch f.Tag {
+		case 1<<3 | wire.Varint:
+			b.Version = int32(f.Value)
+		case 2<<3 | wire.Bytes:
+			hash = f.Bytes()
+		case 3<<3 | wire.Varint:
+			b.Number = f.Value
+		case 5<<3 | wire.Bytes:
+			header = f.Bytes()
+		case 10<<3 | wire.Bytes:
+			f.Err = b.scanTransaction(f.Bytes())
+		case 12<<3 | wire.Varint:
+			b.Base = f.Value == detailBase
+			if !b.Base && f.Value != detailExtended {
+				f.Err = fmt.Errorf("unknown detail level %d", f.Value)
 			}
-		case 21<<3 | delimited:
-			systemCalls = append(systemCalls, f.bytes())
-		case 1000<<3 | delimited:
-			f.err = b.scanPool(f.bytes())
+		case 21<<3 | wire.Bytes:
+			systemCalls = append(systemCalls, f.Bytes())
+		case 1000<<3 | wire.Bytes:
+			f.Err = b.scanPool(f.Bytes())
 		}
 	}
-	if f.err != nil {
-		return f.err
+	if f.Err != nil {
+		return f.Err
 	}
 	if len(hash) != len(b.Hash) {
 		return errors.New("it has no 32-byte hash")
@@ -110,17 +114,17 @@ func (b *block) scanHeader(encoded []byte) error {
 		return errors.New("it has no header")
 	}
 	var timestamp timestamppb.Timestamp
-	f := fields{message: encoded}
-	for f.next() {
-		switch f.tag {
-		case 1<<3 | delimited:
-			f.padInto(b.ParentHash[:])
-		case 12<<3 | delimited:
-			f.err = proto.Unmarshal(f.bytes(), &timestamp)
+	f := wire.Scan(encoded)
+	for f.Next() {
+		switch f.Tag {
+		case 1<<3 | wire.Bytes:
+			padInto(&f, b.ParentHash[:])
+		case 12<<3 | wire.Bytes:
+			f.Err = proto.Unmarshal(f.Bytes(), &timestamp)
 		}
 	}
 	b.Time = time.Unix(timestamp.GetSeconds(), int64(timestamp.GetNanos())).UTC()
-	return errors.Join(f.err, timestamp.CheckValid())
+	return errors.Join(f.Err, timestamp.CheckValid())
 }
 
 func (b *block) scanTransaction(encoded []byte) error {
@@ -128,58 +132,58 @@ func (b *block) scanTransaction(encoded []byte) error {
 	var status uint64
 	var receipt []byte
 	earlierCalls := len(b.calls)
-	f := fields{message: encoded}
-	for f.next() {
-		switch f.tag {
-		case 20<<3 | varint:
-			tx.index = f.number
-		case 21<<3 | delimited:
-			f.padInto(tx.hash[:])
-		case 22<<3 | delimited:
-			f.padInto(tx.from[:])
-		case 25<<3 | varint:
-			tx.beginOrdinal = f.number
-		case 30<<3 | varint:
-			status = f.number
-		case 31<<3 | delimited:
-			receipt = f.bytes()
-		case 32<<3 | delimited:
-			b.calls = append(b.calls, f.bytes())
+	f := wire.Scan(encoded)
+	for f.Next() {
+		switch f.Tag {
+		case 20<<3 | wire.Varint:
+			tx.index = f.Value
+		case 21<<3 | wire.Bytes:
+			padInto(&f, tx.hash[:])
+		case 22<<3 | wire.Bytes:
+			padInto(&f, tx.from[:])
+		case 25<<3 | wire.Varint:
+			tx.beginOrdinal = f.Value
+		case 30<<3 | wire.Varint:
+			status = f.Value
+		case 31<<3 | wire.Bytes:
+			receipt = f.Bytes()
+		case 32<<3 | wire.Bytes:
+			b.calls = append(b.calls, f.Bytes())
 		}
 	}
 	// An unknown status is not a failure: the receipt has logs only if they survived.
-	if f.err != nil || status == statusFailed || status == statusReverted {
+	if f.Err != nil || status == statusFailed || status == statusReverted {
 		b.calls = b.calls[:earlierCalls]
-		return f.err
+		return f.Err
 	}
-	for f = (fields{message: receipt}); f.next(); {
-		if f.tag == 4<<3|delimited {
-			f.err = b.scanLog(tx, f.bytes())
+	for f = wire.Scan(receipt); f.Next(); {
+		if f.Tag == 4<<3|wire.Bytes {
+			f.Err = b.scanLog(tx, f.Bytes())
 		}
 	}
-	return f.err
+	return f.Err
 }
 
 func (b *block) scanLog(tx *transaction, encoded []byte) error {
 	l := receiptLog{tx: tx}
-	f := fields{message: encoded}
-	for f.next() {
-		switch f.tag {
-		case 1<<3 | delimited:
-			f.padInto(l.address[:])
-		case 2<<3 | delimited:
+	f := wire.Scan(encoded)
+	for f.Next() {
+		switch f.Tag {
+		case 1<<3 | wire.Bytes:
+			padInto(&f, l.address[:])
+		case 2<<3 | wire.Bytes:
 			if l.topicCount < len(l.topics) {
-				l.topics[l.topicCount] = asWord(f.bytes())
+				l.topics[l.topicCount] = asWord(f.Bytes())
 			}
 			l.topicCount++
-		case 3<<3 | delimited:
-			l.data, l.dataSize = f.bytes(), int(f.number)
-		case 6<<3 | varint:
-			l.blockIndex = f.number
-		case 7<<3 | varint:
-			l.ordinal = f.number
-		case 1000<<3 | delimited:
-			f.err = l.scanOutline(f.bytes())
+		case 3<<3 | wire.Bytes:
+			l.data, l.dataSize = f.Bytes(), int(f.Value)
+		case 6<<3 | wire.Varint:
+			l.blockIndex = f.Value
+		case 7<<3 | wire.Varint:
+			l.ordinal = f.Value
+		case 1000<<3 | wire.Bytes:
+			f.Err = l.scanOutline(f.Bytes())
 			b.outlined = true
 		}
 	}
@@ -191,47 +195,57 @@ func (b *block) scanLog(tx *transaction, encoded []byte) error {
 		l.signature = signature(l.topics[0][:])
 	}
 	b.logs = append(b.logs, l)
-	return f.err
+	return f.Err
 }
 
 func (l *receiptLog) scanOutline(encoded []byte) error {
 	l.outlined = true
-	f := fields{message: encoded}
-	for f.next() {
-		switch f.tag {
-		case 1<<3 | delimited:
-			copy(l.signature[:], f.bytes())
-		case 2<<3 | varint:
-			l.topicCount = int(f.number)
-		case 3<<3 | varint:
-			l.dataSize = int(f.number)
-		case 4<<3 | delimited:
-			l.topics[1] = asWord(f.bytes())
+	f := wire.Scan(encoded)
+	for f.Next() {
+		switch f.Tag {
+		case 1<<3 | wire.Bytes:
+			copy(l.signature[:], f.Bytes())
+		case 2<<3 | wire.Varint:
+			l.topicCount = int(f.Value)
+		case 3<<3 | wire.Varint:
+			l.dataSize = int(f.Value)
+		case 4<<3 | wire.Bytes:
+			l.topics[1] = asWord(f.Bytes())
 		}
 	}
-	return f.err
+	return f.Err
 }
 
 func (b *block) scanPool(encoded []byte) error {
 	var pool Pool
-	f := fields{message: encoded}
-	for f.next() {
-		switch f.tag {
-		case 1<<3 | varint:
-			pool.Protocol = Protocol(f.number)
-		case 2<<3 | delimited:
-			f.padInto(pool.ID[:])
-		case 3<<3 | delimited:
-			f.padInto(pool.Token0[:])
-		case 4<<3 | delimited:
-			f.padInto(pool.Token1[:])
+	f := wire.Scan(encoded)
+	for f.Next() {
+		switch f.Tag {
+		case 1<<3 | wire.Varint:
+			pool.Protocol = Protocol(f.Value)
+		case 2<<3 | wire.Bytes:
+			padInto(&f, pool.ID[:])
+		case 3<<3 | wire.Bytes:
+			padInto(&f, pool.Token0[:])
+		case 4<<3 | wire.Bytes:
+			padInto(&f, pool.Token1[:])
 		}
 	}
-	if f.err != nil {
-		return f.err
+	if f.Err != nil {
+		return f.Err
 	}
 	b.pools[pool.ID] = pool
 	return pool.checkID()
+}
+
+// padInto sets dst, which must be zeros, to the field's value as a big-endian number. One that is too long ends the scan.
+func padInto(f *wire.Scanner, dst []byte) {
+	value := f.Bytes()
+	if len(value) > len(dst) {
+		f.Err = fmt.Errorf("field %d has %d bytes where %d are expected", f.Number(), len(value), len(dst))
+		return
+	}
+	copy(dst[len(dst)-len(value):], value)
 }
 
 // asWord returns b itself as a word, or nil if it has another length.

@@ -5,6 +5,8 @@ import (
 	"encoding/hex"
 	"slices"
 	"sort"
+
+	"github.com/weir-data/weir/pkg/wire"
 )
 
 // The Firehose call types that run one contract's code on another's storage.
@@ -46,47 +48,47 @@ type write struct {
 
 func (c *call) scan(encoded []byte) error {
 	*c = call{encodedWrites: c.encodedWrites[:0], encodedPreimages: c.encodedPreimages[:0], preimages: c.preimages[:0]}
-	f := fields{message: encoded}
-	for f.next() {
-		switch f.tag {
-		case 4<<3 | varint:
-			c.kind = f.number
-		case 6<<3 | delimited:
-			f.padInto(c.address[:])
-		case 13<<3 | delimited:
-			c.returned = f.bytes()
-		case 14<<3 | delimited:
-			c.input = f.bytes()
-		case 20<<3 | delimited:
-			c.encodedPreimages = append(c.encodedPreimages, f.bytes())
-		case 21<<3 | delimited:
-			c.encodedWrites = append(c.encodedWrites, f.bytes())
-		case 30<<3 | varint:
-			c.reverted = f.number != 0
-		case 32<<3 | varint:
-			c.endOrdinal = f.number
+	f := wire.Scan(encoded)
+	for f.Next() {
+		switch f.Tag {
+		case 4<<3 | wire.Varint:
+			c.kind = f.Value
+		case 6<<3 | wire.Bytes:
+			padInto(&f, c.address[:])
+		case 13<<3 | wire.Bytes:
+			c.returned = f.Bytes()
+		case 14<<3 | wire.Bytes:
+			c.input = f.Bytes()
+		case 20<<3 | wire.Bytes:
+			c.encodedPreimages = append(c.encodedPreimages, f.Bytes())
+		case 21<<3 | wire.Bytes:
+			c.encodedWrites = append(c.encodedWrites, f.Bytes())
+		case 30<<3 | wire.Varint:
+			c.reverted = f.Value != 0
+		case 32<<3 | wire.Varint:
+			c.endOrdinal = f.Value
 		}
 	}
-	return f.err
+	return f.Err
 }
 
 func scanWrite(encoded []byte) (w write, err error) {
-	f := fields{message: encoded}
-	for f.next() {
-		switch f.tag {
-		case 1<<3 | delimited:
-			f.padInto(w.address[:])
-		case 2<<3 | delimited:
-			f.padInto(w.key[:])
-		case 3<<3 | delimited:
-			f.padInto(w.before[:])
-		case 4<<3 | delimited:
-			f.padInto(w.after[:])
-		case 5<<3 | varint:
-			w.ordinal = f.number
+	f := wire.Scan(encoded)
+	for f.Next() {
+		switch f.Tag {
+		case 1<<3 | wire.Bytes:
+			padInto(&f, w.address[:])
+		case 2<<3 | wire.Bytes:
+			padInto(&f, w.key[:])
+		case 3<<3 | wire.Bytes:
+			padInto(&f, w.before[:])
+		case 4<<3 | wire.Bytes:
+			padInto(&f, w.after[:])
+		case 5<<3 | wire.Varint:
+			w.ordinal = f.Value
 		}
 	}
-	return w, f.err
+	return w, f.Err
 }
 
 // decodePreimages fills c.preimages, once. Only a call that writes to a pool's
@@ -97,17 +99,17 @@ func (c *call) decodePreimages() error {
 	}
 	for _, entry := range c.encodedPreimages {
 		var key, value []byte
-		f := fields{message: entry}
-		for f.next() {
-			switch f.tag {
-			case 1<<3 | delimited:
-				key = f.bytes()
-			case 2<<3 | delimited:
-				value = f.bytes()
+		f := wire.Scan(entry)
+		for f.Next() {
+			switch f.Tag {
+			case 1<<3 | wire.Bytes:
+				key = f.Bytes()
+			case 2<<3 | wire.Bytes:
+				value = f.Bytes()
 			}
 		}
-		if f.err != nil {
-			return f.err
+		if f.Err != nil {
+			return f.Err
 		}
 		c.preimages = append(c.preimages, preimage{key, value})
 	}

@@ -17,6 +17,7 @@ import (
 
 	schemav1 "github.com/weir-data/weir/api/proto/sf/substreams/sink/sql/schema/v1"
 	pb "github.com/weir-data/weir/api/proto/weir/poolstate/v1"
+	"github.com/weir-data/weir/pkg/wire"
 )
 
 // This file describes and writes the tables of decoded events. Both follow
@@ -53,20 +54,18 @@ func (w *rowWriter) writeEvents(events []event) {
 }
 
 func (a *argument) appendField(row []byte, field protowire.Number, value *word) []byte {
-	var text string
 	switch a.kind {
 	case "bool":
-		return protowire.AppendVarint(protowire.AppendTag(row, field, protowire.VarintType), protowire.EncodeBool(*value != word{}))
+		return wire.AppendVarint(row, field, protowire.EncodeBool(*value != word{}))
 	case "address":
-		text = value.address().String()
+		return wire.AppendBytes(row, field, value.address().String())
 	case "bytes":
-		text = hexText(value[:])
+		return wire.AppendBytes(row, field, hexText(value[:]))
 	case "int":
-		text = value.signed().String()
-	case "uint":
-		text = value.unsigned().String()
+		return wire.AppendBytes(row, field, value.signed().String())
+	default:
+		return wire.AppendBytes(row, field, value.unsigned().String())
 	}
-	return protowire.AppendString(protowire.AppendTag(row, field, protowire.BytesType), text)
 }
 
 // eventsOutDescriptor is DbOut with one more list of rows for each event type.

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	pb "github.com/weir-data/weir/api/proto/weir/poolstate/v1"
+	"github.com/weir-data/weir/pkg/wire"
 )
 
 // The tables' names.
@@ -70,7 +71,7 @@ func (w *rowWriter) write(field protowire.Number, orderingKey string, own proto.
 	row, ownErr := proto.MarshalOptions{}.MarshalAppend(row, own)
 	w.err = errors.Join(w.err, sharedErr, ownErr)
 	w.row = append(row, more...) //nolint:gocritic // row is w.row's own buffer
-	w.message = protowire.AppendBytes(protowire.AppendTag(w.message, field, protowire.BytesType), w.row)
+	w.message = wire.AppendBytes(w.message, field, w.row)
 
 	w.shared.Index++
 	w.sequence.Add(w.sequence, big.NewInt(1))

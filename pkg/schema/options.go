@@ -1,14 +1,15 @@
 package schema
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
-	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	schemav1 "github.com/weir-data/weir/api/proto/sf/substreams/sink/sql/schema/v1"
+	"github.com/weir-data/weir/pkg/wire"
 )
 
 // TableOptions returns the message's schema.table option, or nil.
@@ -24,20 +25,14 @@ func ColumnOptions(field protoreflect.FieldDescriptor) (*schemav1.Column, error)
 // readOption goes by the extension's number, through the wire form: every package brings its own copy of the
 // options' file, under one of several paths.
 func readOption[M proto.Message](of protoreflect.Descriptor, extension protoreflect.ExtensionType, option M) (found M, err error) {
-	wire, err := proto.MarshalOptions{AllowPartial: true}.Marshal(of.Options())
-	for err == nil && len(wire) > 0 {
-		number, kind, size := protowire.ConsumeField(wire)
-		if err = protowire.ParseError(size); err != nil {
-			break
+	encoded, err := proto.MarshalOptions{AllowPartial: true}.Marshal(of.Options())
+	f := wire.Scan(encoded)
+	for f.Next() {
+		if f.Is(extension.TypeDescriptor().Number(), wire.Bytes) {
+			found, f.Err = option, proto.UnmarshalOptions{Merge: true}.Unmarshal(f.Bytes(), option)
 		}
-		if number == extension.TypeDescriptor().Number() && kind == protowire.BytesType {
-			_, _, tagSize := protowire.ConsumeTag(wire)
-			value, _ := protowire.ConsumeBytes(wire[tagSize:])
-			found, err = option, proto.UnmarshalOptions{Merge: true}.Unmarshal(value, option)
-		}
-		wire = wire[size:]
 	}
-	if err != nil {
+	if err := cmp.Or(err, f.Err); err != nil {
 		return found, fmt.Errorf("read the %s option of %s: %w", extension.TypeDescriptor().FullName(), of.FullName(), err)
 	}
 	return found, nil

@@ -12,6 +12,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/klauspost/compress/zstd"
 	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/weir-data/weir/pkg/wire"
 )
 
 const (
@@ -183,18 +185,11 @@ func explain(err error) error {
 }
 
 // bytesField returns a field of message, or nil if it has none or is malformed before it.
-func bytesField(message []byte, field protowire.Number) []byte {
-	for len(message) > 0 {
-		number, wireType, size := protowire.ConsumeField(message)
-		if size < 0 {
-			return nil
+func bytesField(message []byte, number protowire.Number) []byte {
+	for f := wire.Scan(message); f.Next(); {
+		if f.Is(number, wire.Bytes) {
+			return f.Bytes()
 		}
-		if number == field && wireType == protowire.BytesType {
-			_, _, tagSize := protowire.ConsumeTag(message)
-			value, _ := protowire.ConsumeBytes(message[tagSize:])
-			return value
-		}
-		message = message[size:]
 	}
 	return nil
 }

@@ -3,6 +3,8 @@ package stream
 import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
+
+	"github.com/weir-data/weir/pkg/wire"
 )
 
 // field is a number that servers have gained since v1.10.8, whose messages Weir is built with.
@@ -28,17 +30,14 @@ const (
 
 // of returns zero if m lacks the field.
 func (f field) of(m proto.Message) (value uint64) {
-	for b := m.ProtoReflect().GetUnknown(); len(b) > 0; {
-		number, kind, size := protowire.ConsumeField(b) // Unmarshal has checked them.
-		if number == protowire.Number(f) && kind == protowire.VarintType {
-			value, _ = protowire.ConsumeVarint(b[protowire.SizeTag(number):])
+	for unknown := wire.Scan(m.ProtoReflect().GetUnknown()); unknown.Next(); {
+		if unknown.Is(protowire.Number(f), wire.Varint) {
+			value = unknown.Value
 		}
-		b = b[size:]
 	}
 	return value
 }
 
 func (f field) set(m proto.Message, value uint64) {
-	b := protowire.AppendTag(m.ProtoReflect().GetUnknown(), protowire.Number(f), protowire.VarintType)
-	m.ProtoReflect().SetUnknown(protowire.AppendVarint(b, value))
+	m.ProtoReflect().SetUnknown(wire.AppendVarint(m.ProtoReflect().GetUnknown(), protowire.Number(f), value))
 }

@@ -8,6 +8,8 @@ import (
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
+
+	"github.com/weir-data/weir/pkg/wire"
 )
 
 // payloadPath is Response.block_scoped_data.output.map_output.value.
@@ -57,27 +59,18 @@ func (r *response) unmarshal(b []byte) error {
 const spareField = 15
 
 // takeField returns the bytes field at path, and renumbers it in b so that
-// Unmarshal passes over it. What is malformed is left for Unmarshal to refuse.
+// Unmarshal skips it. What is malformed is left for Unmarshal to refuse.
 func takeField(b []byte, path []protowire.Number) (value []byte) {
-	for len(b) > 0 {
-		number, kind, tagSize := protowire.ConsumeTag(b)
-		if tagSize < 0 {
-			break
+	for f := wire.Scan(b); f.Next(); {
+		if !f.Is(path[0], wire.Bytes) {
+			continue
 		}
-		size := protowire.ConsumeFieldValue(number, kind, b[tagSize:])
-		if size < 0 {
-			break
+		if len(path) == 1 {
+			tag := f.Field()
+			value, tag[0] = f.Bytes(), tag[0]&0x80|byte(spareField<<3|wire.Bytes)
+		} else if found := takeField(f.Bytes(), path[1:]); found != nil {
+			value = found
 		}
-		if number == path[0] && kind == protowire.BytesType {
-			inner, _ := protowire.ConsumeBytes(b[tagSize:])
-			if len(path) == 1 {
-				value = inner
-				b[0] = b[0]&0x80 | byte(protowire.EncodeTag(spareField, kind))
-			} else if found := takeField(inner, path[1:]); found != nil {
-				value = found
-			}
-		}
-		b = b[tagSize+size:]
 	}
 	return value
 }

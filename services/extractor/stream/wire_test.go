@@ -52,13 +52,13 @@ func TestCodecAgreesWithProtobufOnMangledMessages(t *testing.T) {
 
 func TestCodecCopiesAPayloadOnce(t *testing.T) {
 	payload := slices.Repeat([]byte("row "), 1<<20)
-	wire := blockResponse(t, payload)
+	encoded := blockResponse(t, payload)
 	var before, after runtime.MemStats
 	var r response
 	runtime.ReadMemStats(&before)
-	require.NoError(t, responseCodec{}.Unmarshal(mem.BufferSlice{mem.SliceBuffer(wire)}, &r))
+	require.NoError(t, responseCodec{}.Unmarshal(mem.BufferSlice{mem.SliceBuffer(encoded)}, &r))
 	runtime.ReadMemStats(&after)
 	assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(len(payload))*5/4)
-	clear(wire) // as the transport reuses its buffers
+	clear(encoded) // as the transport reuses its buffers
 	assert.True(t, slices.Equal(payload, r.payload))
 }
