@@ -14,8 +14,6 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-const blocksMethod = "/sf.substreams.rpc.v2.Stream/Blocks"
-
 var errStalled = errors.New("the stream stalled")
 
 // call is one Blocks request in flight.
@@ -35,8 +33,9 @@ func (e *endpoint) call(ctx context.Context, req *pbrpc.Request, patience time.D
 	return e.connect(ctx, func(ctx context.Context, conn *grpc.ClientConn) error {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		c := &call{endpoint: e, patience: patience, watchdog: time.AfterFunc(patience, cancel)}
-		err := c.send(ctx, conn, req)
+		watchdog := time.AfterFunc(patience, cancel)
+		stream, err := pbrpc.NewStreamClient(conn).Blocks(ctx, req, grpc.ForceCodecV2(newResponseCodec()))
+		c := &call{endpoint: e, stream: stream, patience: patience, watchdog: watchdog}
 		if !c.watchdog.Stop() {
 			return c.stalled()
 		}
@@ -45,18 +44,6 @@ func (e *endpoint) call(ctx context.Context, req *pbrpc.Request, patience time.D
 		}
 		return read(c)
 	})
-}
-
-func (c *call) send(ctx context.Context, conn *grpc.ClientConn, req *pbrpc.Request) (err error) {
-	c.stream, err = conn.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true}, blocksMethod, grpc.ForceCodecV2(responseCodec{}))
-	if err != nil {
-		return err
-	}
-	// EOF is an early refusal, whose reason the first receive gives.
-	if err := c.stream.SendMsg(req); err != nil && !errors.Is(err, io.EOF) {
-		return err
-	}
-	return c.stream.CloseSend()
 }
 
 // receive returns the next message, or io.EOF at a clean end. Progress messages

@@ -68,20 +68,12 @@ func (c *Client) hashOf(ctx context.Context, number uint64, info Info) (string, 
 		return info.firstHash, nil
 	}
 	// A server would wait for a block above its head. One with no live source cannot say where that is.
-	var t tip
-	if err := c.await(ctx, func() (err error) {
-		t, err = c.tip(ctx)
-		return err
-	}); err == nil && t.head < number {
+	if t, err := await(ctx, c, func() (tip, error) { return c.tip(ctx) }); err == nil && t.head < number {
 		return "", nil
 	}
 	req := probeRequest(int64(number))
 	req.StopBlockNum = number + 1
-	var block *pbrpc.BlockScopedData
-	err := c.retry(ctx, func() (_ bool, err error) {
-		block, err = c.probe(ctx, req)
-		return false, err
-	})
+	block, err := retry(ctx, c, func(func()) (*pbrpc.BlockScopedData, error) { return c.probe(ctx, req) })
 	if isInvalid(err, "") || errors.Is(err, errNoBlock) {
 		return "", nil
 	}

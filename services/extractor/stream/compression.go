@@ -21,7 +21,7 @@ const (
 	// AutoCompression lets the server pick the fastest that it has.
 	AutoCompression = "auto"
 
-	gzipName = grpcgzip.Name // importing it makes it register first, and so lose
+	gzipName = grpcgzip.Name
 	noneName = "none"
 )
 
@@ -34,7 +34,7 @@ func Compressions() []string {
 
 // gRPC takes compressors only through its registry, and only at start-up.
 func init() {
-	encoding.RegisterCompressor(new(gzipCompressor))
+	encoding.RegisterCompressor(fastGzip{encoding.GetCompressor(gzipName)})
 	encoding.RegisterCompressor(noCompressor{})
 }
 
@@ -60,52 +60,23 @@ func (noCompressor) Name() string                               { return noneNam
 func (noCompressor) Compress(io.Writer) (io.WriteCloser, error) { return nil, errors.ErrUnsupported }
 func (noCompressor) Decompress(io.Reader) (io.Reader, error)    { return nil, errors.ErrUnsupported }
 
-// gzipCompressor stands in for gRPC's own, whose slower inflate would bound a backfill.
-type gzipCompressor struct{ readers, writers sync.Pool }
+// fastGzip is gRPC's own gzip with another inflate, since the standard library's would bound a backfill.
+type fastGzip struct{ encoding.Compressor }
 
-func (*gzipCompressor) Name() string { return gzipName }
-
-func (c *gzipCompressor) Compress(w io.Writer) (io.WriteCloser, error) {
-	z, ok := c.writers.Get().(*gzip.Writer)
+func (fastGzip) Decompress(r io.Reader) (io.Reader, error) {
+	z, ok := idleInflaters.Get().(*inflater)
 	if !ok {
-		z = gzip.NewWriter(nil)
+		z = new(inflater)
 	}
-	z.Reset(w)
-	return pooledWriter{z, &c.writers}, nil
+	return z, z.Reset(r)
 }
 
-func (c *gzipCompressor) Decompress(r io.Reader) (io.Reader, error) {
-	z, ok := c.readers.Get().(*gzip.Reader)
-	if !ok {
-		z = new(gzip.Reader)
-	}
-	return &pooledReader{z, &c.readers}, z.Reset(r)
-}
+var idleInflaters sync.Pool
 
-type pooledWriter struct {
-	*gzip.Writer
-	pool *sync.Pool
-}
+type inflater struct{ gzip.Reader }
 
-func (w pooledWriter) Close() error {
-	defer w.pool.Put(w.Writer)
-	return w.Writer.Close()
-}
-
-// pooledReader gives its reader back at the end of the message.
-type pooledReader struct {
-	z    *gzip.Reader
-	pool *sync.Pool
-}
-
-func (r *pooledReader) Read(p []byte) (int, error) {
-	if r.z == nil {
-		return 0, io.EOF
-	}
-	n, err := r.z.Read(p)
-	if errors.Is(err, io.EOF) {
-		r.pool.Put(r.z)
-		r.z = nil
-	}
-	return n, err
+// Close is called by gRPC, once it has read a message.
+func (z *inflater) Close() error {
+	idleInflaters.Put(z)
+	return nil
 }

@@ -39,78 +39,78 @@ type cost struct {
 }
 
 // estimate states what the session tells of the cost.
-func (a *attempt) estimate() error {
-	a.report(Progress{})
-	s := a.session
+func (c *connection) estimate() error {
+	c.report(Progress{})
+	s := c.session
 	where := []any{"start", s.GetResolvedStartBlock(), "trace_id", s.GetTraceId()}
-	if a.cost.stated = sessionBefore.of(s) > 0 || sessionAfter.of(s) > 0; a.cost.stated {
-		return a.charge(sessionBeforeUncached.of(s), sessionAfterUncached.of(s), where...)
+	if c.cost.stated = sessionBefore.of(s) > 0 || sessionAfter.of(s) > 0; c.cost.stated {
+		return c.charge(sessionBeforeUncached.of(s), sessionAfterUncached.of(s), where...)
 	}
 
-	end := a.rest.Stop
+	end := c.rest.Stop
 	if end == span.Open {
 		end = 0 // to follow the head has no total
-		if a.config.DevelopmentMode {
-			end = a.head.head // in this mode all of history lies above the handoff
+		if c.config.DevelopmentMode {
+			end = c.head.head // in this mode all of history lies above the handoff
 		}
 	}
-	a.cost.linear = span.Span{Start: s.GetLinearHandoffBlock(), Stop: end}.Len()
-	if !a.estimated {
-		a.estimated = true
-		stores, _ := a.storeBlocks(func(string) bool { return true })
-		a.log.With("for_stores", stores.Len(), "for_output", a.outputBlocks().Len()+a.cost.linear).
+	c.cost.linear = span.Span{Start: s.GetLinearHandoffBlock(), Stop: end}.Len()
+	if !c.estimated {
+		c.estimated = true
+		stores, _ := c.storeBlocks(func(string) bool { return true })
+		c.log.With("for_stores", stores.Len(), "for_output", c.outputBlocks().Len()+c.cost.linear).
 			Info("the provider must process at most these blocks, less what it has cached", where...)
 	}
-	return a.checkLimit(0, a.cost.linear)
+	return c.checkLimit(0, c.cost.linear)
 }
 
-func (a *attempt) progress(p *pbrpc.ModulesProgress) error {
-	if a.session == nil || len(p.GetStages()) == 0 {
+func (c *connection) progress(p *pbrpc.ModulesProgress) error {
+	if c.session == nil || len(p.GetStages()) == 0 {
 		return nil
 	}
 	var stores, output uint64
 	for _, stage := range p.GetStages() {
-		if slices.Contains(stage.GetModules(), a.config.OutputModule) {
-			output += span.Union(a.outputBlocks()).Minus(completed(stage)).Len()
+		if slices.Contains(stage.GetModules(), c.config.OutputModule) {
+			output += span.Union(c.outputBlocks()).Minus(completed(stage)).Len()
 		} else {
-			stores += a.storeBlocksLeft(stage)
+			stores += c.storeBlocksLeft(stage)
 		}
 	}
 	left := stores + output
-	a.cost.storesLeft = stores
-	if !a.cost.reported {
-		a.cost.reported, a.cost.parallel = true, left
-		if !a.cost.stated {
-			if err := a.charge(stores, output+a.cost.linear); err != nil {
+	c.cost.storesLeft = stores
+	if !c.cost.reported {
+		c.cost.reported, c.cost.parallel = true, left
+		if !c.cost.stated {
+			if err := c.charge(stores, output+c.cost.linear); err != nil {
 				return err
 			}
 		}
 	}
 
-	done := a.cost.parallel - min(left, a.cost.parallel)
-	a.advanced = a.advanced || done > 0
+	done := c.cost.parallel - min(left, c.cost.parallel)
+	c.advanced = c.advanced || done > 0
 	for _, job := range p.GetRunningJobs() {
 		done += job.GetProcessedBlocks()
 	}
-	a.report(Progress{Done: min(done, a.cost.parallel), Total: a.cost.parallel, Stores: stores, Jobs: len(p.GetRunningJobs())})
+	c.report(Progress{Done: min(done, c.cost.parallel), Total: c.cost.parallel, Stores: stores, Jobs: len(p.GetRunningJobs())})
 	return nil
 }
 
 // charge logs the cost, now that it is known, and holds it against the limit.
-func (a *attempt) charge(stores, output uint64, attrs ...any) error {
-	a.log.With("for_stores", stores, "for_output", output).Info("the provider must process these blocks, which its cache lacks", attrs...)
-	return a.checkLimit(stores, output)
+func (c *connection) charge(stores, output uint64, attrs ...any) error {
+	c.log.With("for_stores", stores, "for_output", output).Info("the provider must process these blocks, which its cache lacks", attrs...)
+	return c.checkLimit(stores, output)
 }
 
-func (a *attempt) report(p Progress) {
-	if a.config.OnProgress != nil {
-		p.Handoff = a.session.GetLinearHandoffBlock()
-		a.config.OnProgress(p)
+func (c *connection) report(p Progress) {
+	if c.config.OnProgress != nil {
+		p.Handoff = c.session.GetLinearHandoffBlock()
+		c.config.OnProgress(p)
 	}
 }
 
-func (a *attempt) checkLimit(stores, output uint64) error {
-	total, limit := stores+output, a.config.LimitProcessedBlocks
+func (c *connection) checkLimit(stores, output uint64) error {
+	total, limit := stores+output, c.config.LimitProcessedBlocks
 	if limit == 0 || total <= limit {
 		return nil
 	}
@@ -119,14 +119,14 @@ func (a *attempt) checkLimit(stores, output uint64) error {
 }
 
 // outputBlocks is where the output module runs in parallel.
-func (a *attempt) outputBlocks() span.Span {
-	return span.Span{Start: a.session.GetResolvedStartBlock(), Stop: min(a.session.GetLinearHandoffBlock(), a.rest.Stop)}
+func (c *connection) outputBlocks() span.Span {
+	return span.Span{Start: c.session.GetResolvedStartBlock(), Stop: min(c.session.GetLinearHandoffBlock(), c.rest.Stop)}
 }
 
 // storeBlocks returns where any of the chosen stores runs in parallel, and the last of their initial blocks.
-func (a *attempt) storeBlocks(chosen func(name string) bool) (blocks span.Span, lastInitial uint64) {
-	blocks = span.Span{Start: span.Open, Stop: a.session.GetLinearHandoffBlock()}
-	for _, m := range a.config.Modules.GetModules() {
+func (c *connection) storeBlocks(chosen func(name string) bool) (blocks span.Span, lastInitial uint64) {
+	blocks = span.Span{Start: span.Open, Stop: c.session.GetLinearHandoffBlock()}
+	for _, m := range c.config.Modules.GetModules() {
 		if m.GetKindStore() != nil && chosen(m.GetName()) {
 			blocks.Start, lastInitial = min(blocks.Start, m.GetInitialBlock()), max(lastInitial, m.GetInitialBlock())
 		}
@@ -134,8 +134,8 @@ func (a *attempt) storeBlocks(chosen func(name string) bool) (blocks span.Span, 
 	return blocks, lastInitial
 }
 
-func (a *attempt) storeBlocksLeft(stage *pbrpc.Stage) uint64 {
-	blocks, lastInitial := a.storeBlocks(func(name string) bool { return slices.Contains(stage.GetModules(), name) })
+func (c *connection) storeBlocksLeft(stage *pbrpc.Stage) uint64 {
+	blocks, lastInitial := c.storeBlocks(func(name string) bool { return slices.Contains(stage.GetModules(), name) })
 	done := completed(stage)
 	// A server cuts a stage's ranges at the initial block of one of its stores, not always the lowest.
 	if len(done) > 0 && done[0].Start <= lastInitial {

@@ -43,7 +43,7 @@ func (c *Client) Info(ctx context.Context) (Info, error) {
 		}
 		return c.endpoint.explain(err)
 	}
-	if err := c.retry(ctx, func() (bool, error) { return false, c.endpoint.connect(ctx, ask) }); err != nil {
+	if _, err := retry(ctx, c, func(func()) (any, error) { return nil, c.endpoint.connect(ctx, ask) }); err != nil {
 		return Info{}, err
 	}
 	info := Info{First: answer.GetFirstStreamableBlockNum(), firstHash: answer.GetFirstStreamableBlockId(), answered: answer != nil}
@@ -90,13 +90,12 @@ func (c *Client) CheckHistory(ctx context.Context, info Info) (err error) {
 }
 
 // firstBlock asks for block 0, which to a server means the first that it has.
-func (c *Client) firstBlock(ctx context.Context) (first uint64, err error) {
-	err = c.retry(ctx, func() (bool, error) {
+func (c *Client) firstBlock(ctx context.Context) (uint64, error) {
+	return retry(ctx, c, func(func()) (uint64, error) {
 		block, err := c.probe(ctx, probeRequest(0))
-		if first = block.GetClock().GetNumber(); errors.Is(err, errNoBlock) {
+		if errors.Is(err, errNoBlock) {
 			err = transient(err)
 		}
-		return false, err
+		return block.GetClock().GetNumber(), err
 	})
-	return first, err
 }

@@ -40,12 +40,12 @@ func (r *run) findHead(ctx context.Context) error {
 // isLive reports whether b is at the head. A block that is not final yet says
 // so itself. A stream of final blocks looks the same at any height, so it asks
 // where finality is, and asks again if getting there took long.
-func (a *attempt) isLive(ctx context.Context, b extractor.Block) bool {
-	w := &a.head
+func (c *connection) isLive(ctx context.Context, b extractor.Block) bool {
+	w := &c.head
 	switch {
-	case !a.rest.FinalOnly:
+	case !c.rest.FinalOnly:
 		return b.ReversibleFrom <= b.Number
-	case !a.linear || b.Number < w.final:
+	case !c.linear || b.Number < w.final:
 		w.reached = false
 		return false
 	case w.reached:
@@ -54,11 +54,11 @@ func (a *attempt) isLive(ctx context.Context, b extractor.Block) bool {
 	if time.Since(w.asOf) > headTolerance {
 		w.asOf = time.Now()
 		// This probe runs beside the stream, so it is tried once and never waits for a turn.
-		if t, err := a.tip(ctx); err == nil {
+		if t, err := c.tip(ctx); err == nil {
 			w.tip = t
 		} else if ctx.Err() == nil {
 			// The cached output ends close to finality, and so did any earlier answer.
-			a.log.Info("cannot learn where finality is; taking this block for the head", "block", b.Number, "error", err)
+			c.log.Info("cannot learn where finality is; taking this block for the head", "block", b.Number, "error", err)
 		}
 	}
 	w.reached = b.Number >= w.final

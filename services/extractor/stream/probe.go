@@ -81,11 +81,8 @@ func (c *Client) ResolveStart(ctx context.Context, relative int64) (uint64, erro
 	if relative >= 0 {
 		return uint64(relative), nil
 	}
-	var t tip
-	if err := c.retry(ctx, func() (_ bool, err error) {
-		t, err = c.tip(ctx)
-		return false, err
-	}); err != nil {
+	t, err := retry(ctx, c, func(func()) (tip, error) { return c.tip(ctx) })
+	if err != nil {
 		return 0, fmt.Errorf("finding the chain head: %w", err)
 	}
 	behind := t.head - min(t.head, -uint64(relative))

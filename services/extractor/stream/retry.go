@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -54,7 +55,7 @@ func (e transientError) Unwrap() error { return e.error }
 
 func transient(err error) error { return transientError{err} }
 
-// explain turns a gRPC error into one that is safe to print, names its fix, and is marked if it may pass.
+// explain turns a gRPC error into one that is safe to print, names its fix, and is marked if a retry may mend it.
 func (e *endpoint) explain(cause error) error {
 	s := status.Convert(cause)
 	err := &ServerError{Code: s.Code(), Message: e.redact(s.Message())}
@@ -83,72 +84,58 @@ func (e *endpoint) explain(cause error) error {
 	return transient(err)
 }
 
-// retry runs attempt until it succeeds or fails for good. An attempt that
-// reports the endpoint healthy starts the count and the back-off afresh.
-func (c *Client) retry(ctx context.Context, attempt func() (healthy bool, err error)) error {
-	waits := newBackOff(maxRetryWait)
-	for retries := 0; ; retries++ {
-		err := c.await(ctx, func() error {
-			healthy, err := attempt()
-			if healthy {
-				retries = 0
-				waits.Reset()
-			}
-			return err
-		})
+// retry calls try until it succeeds or fails for good. A try that finds the
+// endpoint healthy calls afresh, which starts the count and the back-off again.
+func retry[T any](ctx context.Context, c *Client, try func(afresh func()) (T, error)) (T, error) {
+	waits, retries := newBackOff(maxRetryWait), 0
+	afresh := func() {
+		retries = 0
+		waits.Reset()
+	}
+	result, err := backoff.Retry(ctx, func() (T, error) {
+		result, err := await(ctx, c, func() (T, error) { return try(afresh) })
 		switch {
 		case err == nil:
-			return nil
-		case ctx.Err() != nil:
-			return ctx.Err()
 		case !errors.As(err, new(transientError)):
-			return fmt.Errorf("endpoint %s: %w", c.Address(), err)
+			err = backoff.Permanent(fmt.Errorf("endpoint %s: %w", c.Address(), err))
 		case retries == c.config.MaxRetries:
-			return fmt.Errorf("endpoint %s, after %d retries (--max-retries): %w", c.Address(), retries, err)
+			err = backoff.Permanent(fmt.Errorf("endpoint %s, after %d retries (--max-retries): %w", c.Address(), retries, err))
 		}
+		retries++
+		return result, err
+	}, backoff.WithBackOff(waits), backoff.WithMaxElapsedTime(0), backoff.WithNotify(c.reportRetry))
+	if err != nil {
+		err = cmp.Or(ctx.Err(), err)
+	}
+	return result, err
+}
 
-		wait := waits.NextBackOff()
-		c.log.Warn("the endpoint failed; trying again", "endpoint", c.Address(), "in", wait.Round(time.Millisecond), "error", err)
-		if c.config.OnRetry != nil {
-			c.config.OnRetry(err, wait)
-		}
-		if err := sleep(ctx, wait); err != nil {
-			return err
-		}
+func (c *Client) reportRetry(cause error, wait time.Duration) {
+	c.log.Warn("the endpoint failed; trying again", "endpoint", c.Address(), "in", wait.Round(time.Millisecond), "error", cause)
+	if c.config.OnRetry != nil {
+		c.config.OnRetry(cause, wait)
 	}
 }
 
-// await runs attempt until it has no need to wait.
-func (c *Client) await(ctx context.Context, attempt func() error) error {
-	polls := newBackOff(maxPollWait)
+// await calls try until it has no need to wait.
+func await[T any](ctx context.Context, c *Client, try func() (T, error)) (T, error) {
 	logged := map[string]time.Time{}
-	for {
-		err := attempt()
+	return backoff.Retry(ctx, func() (T, error) {
+		result, err := try()
 		wait, ok := errors.AsType[waitError](err)
 		if !ok {
-			return err
+			return result, backoff.Permanent(err)
 		}
 		if time.Since(logged[wait.what]) >= reminderInterval {
 			logged[wait.what] = time.Now()
 			c.log.Warn("waiting for "+wait.what, "endpoint", c.Address(), "cause", err)
 		}
-		if err := sleep(ctx, polls.NextBackOff()); err != nil {
-			return err
-		}
-	}
+		return result, err
+	}, backoff.WithBackOff(newBackOff(maxPollWait)), backoff.WithMaxElapsedTime(0))
 }
 
 func newBackOff(longest time.Duration) *backoff.ExponentialBackOff {
 	b := backoff.NewExponentialBackOff()
 	b.InitialInterval, b.MaxInterval = firstRetryWait, longest
 	return b
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,11 +29,8 @@ func (c *Client) Stream(ctx context.Context, req extractor.Request, receiver ext
 		req.ReversibleFrom = req.Start
 	}
 	r := &run{Client: c, rest: req, receiver: receiver}
-	err := c.retry(ctx, func() (bool, error) { return r.resume(ctx) })
-	if r.receiverErr != nil {
-		return r.receiverErr
-	}
-	return err
+	_, err := retry(ctx, c, func(afresh func()) (any, error) { return nil, r.resume(ctx, afresh) })
+	return cmp.Or(r.receiverErr, err)
 }
 
 // run is what one Stream keeps from one connection to the next.
@@ -54,29 +52,31 @@ type run struct {
 	cachedBelow uint64
 }
 
-// resume streams the rest, over as many connections as end with no failure.
-func (r *run) resume(ctx context.Context) (healthy bool, err error) {
+// resume streams the rest, over as many connections as end with no failure. It calls healthy after each that shows the endpoint to work.
+func (r *run) resume(ctx context.Context, healthy func()) error {
 	if err := r.findHead(ctx); err != nil {
-		return false, err
+		return err
 	}
 	for {
 		if r.ended {
 			if covered, err := r.explainEnd(ctx); covered || err != nil {
-				return healthy, err
+				return err
 			}
 		}
-		a := &attempt{run: r}
-		err := r.endpoint.call(ctx, r.request(), r.config.StallTimeout, func(call *call) error { return a.read(ctx, call) })
+		c := &connection{run: r}
+		err := r.endpoint.call(ctx, r.request(), r.config.StallTimeout, func(call *call) error { return c.read(ctx, call) })
 		// A server that answers and then has nothing to say may be waiting for its chain.
-		healthy = healthy || a.advanced || a.session != nil && errors.Is(err, errStalled)
+		if c.advanced || c.session != nil && errors.Is(err, errStalled) {
+			healthy()
+		}
 		switch {
 		case errors.Is(err, errAskAgain):
-		case isInvalid(err, "cursor") && a.session == nil && r.rest.Cursor != "":
+		case isInvalid(err, "cursor") && c.session == nil && r.rest.Cursor != "":
 			if err := r.dropCursor(err); err != nil {
-				return healthy, err
+				return err
 			}
 		default:
-			return healthy, err
+			return err
 		}
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 
 	pbrpc "github.com/streamingfast/substreams/pb/sf/substreams/rpc/v2"
+	"google.golang.org/grpc/encoding"
+	grpcproto "google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
@@ -23,18 +25,9 @@ type response struct {
 
 // responseCodec copies a module's output once, out of the transport's buffers.
 // The standard codec copies it twice: to join the frames, and to unmarshal.
-type responseCodec struct{}
+type responseCodec struct{ encoding.CodecV2 }
 
-func (responseCodec) Name() string { return "proto" }
-
-func (responseCodec) Marshal(v any) (mem.BufferSlice, error) {
-	m, ok := v.(proto.Message)
-	if !ok {
-		return nil, errors.ErrUnsupported
-	}
-	b, err := proto.Marshal(m)
-	return mem.BufferSlice{mem.SliceBuffer(b)}, err
-}
+func newResponseCodec() responseCodec { return responseCodec{encoding.GetCodecV2(grpcproto.Name)} }
 
 func (responseCodec) Unmarshal(data mem.BufferSlice, v any) error {
 	r, ok := v.(*response)
@@ -45,11 +38,7 @@ func (responseCodec) Unmarshal(data mem.BufferSlice, v any) error {
 	for i, frame := range data {
 		frames[i] = frame.ReadOnlyData()
 	}
-	return r.unmarshal(bytes.Join(frames, nil)) // unlike make, Join does not clear the memory first
-}
-
-// unmarshal takes b for its own.
-func (r *response) unmarshal(b []byte) error {
+	b := bytes.Join(frames, nil) // unlike make, Join does not clear the memory first
 	r.Response, r.payload = new(pbrpc.Response), takeField(b, payloadPath)
 	// Beside a payload, to keep the unknown fields would copy it again.
 	return proto.UnmarshalOptions{DiscardUnknown: r.payload != nil}.Unmarshal(b, r.Response)
