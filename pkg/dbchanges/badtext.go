@@ -15,7 +15,7 @@ import (
 )
 
 // JSON libraries refuse text that is not UTF-8, or replace it in silence. Whether it stops the run, and counting it, is
-// for the rows' encoder, as with every other string. So each such byte passes through them as a marker and its hex.
+// for the rows' encoder, as with every other string. So each such byte goes through them as a marker and its hex.
 
 // marker is random, so that no text holds it, and not ASCII, so that only a string can.
 var marker = []byte("\ufffd" + rand.Text())

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/weir-data/weir/pkg/descriptor"
 	"github.com/weir-data/weir/pkg/wire"
 )
 
@@ -82,7 +83,7 @@ func (m *Mapper) tableFor(c *change) (*table, error) {
 	t := m.tables.find(c.table)
 	if t == nil {
 		return nil, fmt.Errorf("%s has no table for it: add a message %.100s there, with the schema.table option if it is also a column's type",
-			m.file, pascalCase(string(c.table)))
+			m.file, descriptor.PascalCase(string(c.table)))
 	}
 	return t, nil
 }

@@ -2,11 +2,14 @@
 //
 // DatabaseChanges carries every value as text and describes no table. Given a .proto file with a message for each
 // table, a [Mapper] rewrites each block as one ordinary message, which then takes the same path as any other output.
+//
+//	mapper, err := dbchanges.New(file)
+//	tables, err := schema.Derive(mapper.Output(), options)
+//	message, err := mapper.Map(changes) // for each block
 package dbchanges
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -16,6 +19,7 @@ import (
 	"google.golang.org/protobuf/types/descriptorpb"
 
 	schemav1 "github.com/weir-data/weir/api/proto/sf/substreams/sink/sql/schema/v1"
+	"github.com/weir-data/weir/pkg/descriptor"
 	"github.com/weir-data/weir/pkg/schema"
 	"github.com/weir-data/weir/pkg/wire"
 )
@@ -92,8 +96,7 @@ func newTable(child schema.Child, layout schema.Table) *table {
 func tableMessages(events protoreflect.FileDescriptor) ([]protoreflect.MessageDescriptor, error) {
 	var candidates, tables []protoreflect.MessageDescriptor
 	columnTypes, annotated := map[protoreflect.FullName]bool{}, map[protoreflect.FullName]bool{}
-	for i := range events.Messages().Len() {
-		message := events.Messages().Get(i)
+	for message := range descriptor.Each(events.Messages()) {
 		options, err := schema.TableOptions(message)
 		if err != nil {
 			return nil, err
@@ -102,12 +105,8 @@ func tableMessages(events protoreflect.FileDescriptor) ([]protoreflect.MessageDe
 			continue
 		}
 		candidates = append(candidates, message)
-		for j := range message.Fields().Len() {
-			field := message.Fields().Get(j)
-			if field.IsMap() {
-				field = field.MapValue()
-			}
-			if used := field.Message(); used != nil && used != message {
+		for field := range descriptor.Each(message.Fields()) {
+			if used := descriptor.Value(field).Message(); used != nil && used != message {
 				columnTypes[used.FullName()] = true
 			}
 		}
@@ -124,8 +123,8 @@ func tableMessages(events protoreflect.FileDescriptor) ([]protoreflect.MessageDe
 }
 
 func onlyLists(message protoreflect.MessageDescriptor) bool {
-	for i := range message.Fields().Len() {
-		if field := message.Fields().Get(i); !field.IsList() || field.Message() == nil {
+	for field := range descriptor.Each(message.Fields()) {
+		if !field.IsList() || field.Message() == nil {
 			return false
 		}
 	}
@@ -141,13 +140,7 @@ func describeOutput(messages []protoreflect.MessageDescriptor) (protoreflect.Mes
 		if err := annotate(file.GetMessageType()[message.Index()], message); err != nil {
 			return nil, err
 		}
-		output.Field = append(output.Field, &descriptorpb.FieldDescriptorProto{
-			Name:     proto.String(fmt.Sprintf("table%d", i+1)),
-			Number:   proto.Int32(int32(i + 1)),
-			Label:    descriptorpb.FieldDescriptorProto_LABEL_REPEATED.Enum(),
-			Type:     descriptorpb.FieldDescriptorProto_TYPE_MESSAGE.Enum(),
-			TypeName: proto.String("." + string(message.FullName())),
-		})
+		output.Field = append(output.Field, descriptor.ListField(fmt.Sprintf("table%d", i+1), i+1, message.FullName()))
 	}
 	file.MessageType = append(file.MessageType, output)
 	return schema.Resolve(files, string(protoreflect.FullName(file.GetPackage()).Append(outputName)))
@@ -163,7 +156,7 @@ func annotate(described *descriptorpb.DescriptorProto, message protoreflect.Mess
 		if described.Options == nil {
 			described.Options = new(descriptorpb.MessageOptions)
 		}
-		if err := mergeOption(described.Options, schemav1.E_Table, &schemav1.Table{Name: snakeCase(described.GetName())}); err != nil {
+		if err := mergeOption(described.Options, schemav1.E_Table, &schemav1.Table{Name: descriptor.SnakeCase(described.GetName())}); err != nil {
 			return err
 		}
 	}
@@ -186,15 +179,6 @@ func mergeOption(options proto.Message, extension protoreflect.ExtensionType, op
 	value, err := proto.Marshal(option)
 	options.ProtoReflect().SetUnknown(wire.AppendBytes(options.ProtoReflect().GetUnknown(), extension.TypeDescriptor().Number(), value))
 	return err
-}
-
-var (
-	acronymEnd = regexp.MustCompile(`([A-Z])([A-Z][a-z])`)
-	wordStart  = regexp.MustCompile(`([a-z0-9])([A-Z])`)
-)
-
-func snakeCase(name string) string {
-	return strings.ToLower(wordStart.ReplaceAllString(acronymEnd.ReplaceAllString(name, "${1}_$2"), "${1}_$2"))
 }
 
 // index finds a table or column by a name as it is, or else by its letters and digits alone, in any case.
@@ -227,19 +211,6 @@ func (x index[T]) find(name []byte) T {
 	return x.loose[loosen(string(name))]
 }
 
-func loosen(name string) string {
-	return strings.ToLower(strings.Join(words(name), ""))
-}
+func loosen(name string) string { return strings.ToLower(separators.Replace(name)) }
 
-func words(name string) []string {
-	return strings.FieldsFunc(name, func(r rune) bool { return strings.ContainsRune("_-. ", r) })
-}
-
-func pascalCase(name string) string {
-	var pascal strings.Builder
-	for _, word := range words(name) {
-		letters := []rune(word)
-		pascal.WriteString(strings.ToUpper(string(letters[0])) + string(letters[1:]))
-	}
-	return pascal.String()
-}
+var separators = strings.NewReplacer("_", "", "-", "", ".", "", " ", "")

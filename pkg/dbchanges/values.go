@@ -16,6 +16,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/dynamicpb"
 
+	"github.com/weir-data/weir/pkg/descriptor"
 	"github.com/weir-data/weir/pkg/wire"
 )
 
@@ -24,7 +25,7 @@ func (c *column) append(row, text []byte) ([]byte, error) {
 	switch {
 	case len(text) == 0 && !c.text:
 		return row, nil
-	case c.Message() != nil && c.Message().FullName() != "google.protobuf.Timestamp":
+	case descriptor.HoldsMessages(c):
 		return c.appendJSON(row, text)
 	case !c.IsList():
 		return c.appendScalar(row, text)

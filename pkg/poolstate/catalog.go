@@ -4,7 +4,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"unicode"
+
+	"github.com/weir-data/weir/pkg/descriptor"
 )
 
 // eventTypes is every event of Uniswap's core contracts. The manifest, the event
@@ -105,12 +106,12 @@ var eventTypeByKey = func() map[eventKey]*eventType {
 
 func declare(protocol Protocol, by emitter, declaration string, apply func(*change, *event)) *eventType {
 	name, list, _ := strings.Cut(strings.TrimSuffix(declaration, ")"), "(")
-	t := &eventType{name: fmt.Sprintf("uniswap_%s_%s", protocol, snakeCase(name)), topicCount: 1, apply: apply}
+	t := &eventType{name: fmt.Sprintf("uniswap_%s_%s", protocol, descriptor.SnakeCase(name)), topicCount: 1, apply: apply}
 	var abiTypes []string
 	for item := range strings.SplitSeq(list, ", ") {
 		abiType, argumentName, _ := strings.Cut(item, " ")
 		abiType, indexed := strings.CutSuffix(abiType, "*")
-		a := argument{name: snakeCase(argumentName), indexed: indexed}
+		a := argument{name: descriptor.SnakeCase(argumentName), indexed: indexed}
 		a.kind, a.bits = parseABIType(abiType)
 		if indexed {
 			a.position = t.topicCount
@@ -157,15 +158,4 @@ func parseABIType(abiType string) (kind string, bits int) {
 		panic("poolstate: an event type has an argument of unknown type " + abiType)
 	}
 	return kind, bits
-}
-
-func snakeCase(name string) string {
-	var snake strings.Builder
-	for i, r := range name {
-		if i > 0 && unicode.IsUpper(r) {
-			snake.WriteByte('_')
-		}
-		snake.WriteRune(unicode.ToLower(r))
-	}
-	return snake.String()
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"iter"
 	"slices"
-	"strings"
 	"sync"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -17,6 +16,7 @@ import (
 
 	schemav1 "github.com/weir-data/weir/api/proto/sf/substreams/sink/sql/schema/v1"
 	pb "github.com/weir-data/weir/api/proto/weir/poolstate/v1"
+	"github.com/weir-data/weir/pkg/descriptor"
 	"github.com/weir-data/weir/pkg/wire"
 )
 
@@ -83,13 +83,7 @@ var eventsOutDescriptor = sync.OnceValue(func() protoreflect.MessageDescriptor {
 	for i, t := range eventTypes {
 		table := t.describeTable()
 		file.MessageType = append(file.MessageType, table)
-		root.Field = append(root.Field, &descriptorpb.FieldDescriptorProto{
-			Name:     new(t.name),
-			Number:   new(int32(firstEventField) + int32(i)),
-			Label:    descriptorpb.FieldDescriptorProto_LABEL_REPEATED.Enum(),
-			Type:     descriptorpb.FieldDescriptorProto_TYPE_MESSAGE.Enum(),
-			TypeName: new("." + file.GetPackage() + "." + table.GetName()),
-		})
+		root.Field = append(root.Field, descriptor.ListField(t.name, int(firstEventField)+i, output.Package().Append(protoreflect.Name(table.GetName()))))
 	}
 	built, err := protodesc.NewFile(file, protoregistry.GlobalFiles)
 	if err != nil {
@@ -99,12 +93,8 @@ var eventsOutDescriptor = sync.OnceValue(func() protoreflect.MessageDescriptor {
 })
 
 func (t *eventType) describeTable() *descriptorpb.DescriptorProto {
-	var name strings.Builder
-	for part := range strings.SplitSeq(t.name, "_") {
-		name.WriteString(strings.ToUpper(part[:1]) + part[1:])
-	}
 	table := protodesc.ToDescriptorProto((&pb.Event{}).ProtoReflect().Descriptor())
-	table.Name, table.Options = new(name.String()), &descriptorpb.MessageOptions{}
+	table.Name, table.Options = new(descriptor.PascalCase(t.name)), &descriptorpb.MessageOptions{}
 	proto.SetExtension(table.Options, schemav1.E_Table, &schemav1.Table{Name: t.name})
 	for field, a := range t.columns() {
 		table.Field = append(table.Field, a.describeField(field))

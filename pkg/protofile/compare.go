@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/weir-data/weir/pkg/descriptor"
 )
 
 // Comparison is how an override reads what a module writes by its package's definition.
@@ -28,7 +30,14 @@ type Conflict struct {
 // The override may add fields, leave them out and rename them, and may have string for bytes or the reverse.
 func Compare(override, packaged protoreflect.MessageDescriptor) Comparison {
 	c := comparer{seen: map[[2]protoreflect.FullName]bool{}, packagedTypes: map[protoreflect.Name]bool{}}
-	c.noteTypes(packaged, map[protoreflect.FullName]bool{})
+	for _, message := range descriptor.Messages(packaged) {
+		c.packagedTypes[message.Name()] = true
+		for field := range descriptor.Each(message.Fields()) {
+			if field.Enum() != nil {
+				c.packagedTypes[field.Enum().Name()] = true
+			}
+		}
+	}
 	c.messages(override, packaged)
 	return c.Comparison
 }
@@ -40,20 +49,6 @@ type comparer struct {
 	packagedTypes map[protoreflect.Name]bool
 }
 
-func (c *comparer) noteTypes(message protoreflect.MessageDescriptor, seen map[protoreflect.FullName]bool) {
-	if seen[message.FullName()] {
-		return
-	}
-	seen[message.FullName()], c.packagedTypes[message.Name()] = true, true
-	for i := range message.Fields().Len() {
-		if field := message.Fields().Get(i); field.Message() != nil {
-			c.noteTypes(field.Message(), seen)
-		} else if field.Enum() != nil {
-			c.packagedTypes[field.Enum().Name()] = true
-		}
-	}
-}
-
 func (c *comparer) messages(ours, theirs protoreflect.MessageDescriptor) {
 	pair := [2]protoreflect.FullName{ours.FullName(), theirs.FullName()}
 	// A package that only names a type says nothing against the override's.
@@ -61,8 +56,7 @@ func (c *comparer) messages(ours, theirs protoreflect.MessageDescriptor) {
 		return
 	}
 	c.seen[pair] = true
-	for i := range ours.Fields().Len() {
-		field := ours.Fields().Get(i)
+	for field := range descriptor.Each(ours.Fields()) {
 		written := theirs.Fields().ByNumber(field.Number())
 		if problem := c.problem(field, written, theirs); problem != "" {
 			c.Conflicts = append(c.Conflicts, Conflict{Field: field.FullName(), Problem: problem})
@@ -71,7 +65,7 @@ func (c *comparer) messages(ours, theirs protoreflect.MessageDescriptor) {
 			c.Added = append(c.Added, field.FullName())
 			continue
 		}
-		switch field, written = valueOf(field), valueOf(written); {
+		switch field, written = descriptor.Value(field), descriptor.Value(written); {
 		case field.Kind() == protoreflect.StringKind && written.Kind() == protoreflect.BytesKind:
 			c.FromBytes = append(c.FromBytes, field.FullName())
 		case field.Message() != nil && written.Message() != nil && c.sameType(field, written):
@@ -97,16 +91,15 @@ func (c *comparer) problem(field, written protoreflect.FieldDescriptor, theirs p
 	if ours, theirs := whenUnset(field), whenUnset(written); ours != theirs && written.Cardinality() != protoreflect.Required {
 		return fmt.Sprintf("is %s when the module leaves it out, and in the package %s, so they differ in optional, oneof or default", ours, theirs)
 	}
-	if enum := valueOf(field).Enum(); enum != nil {
-		return enumProblem(enum, valueOf(written).Enum())
+	if enum := descriptor.Value(field).Enum(); enum != nil {
+		return enumProblem(enum, descriptor.Value(written).Enum())
 	}
 	return ""
 }
 
 // members are a message's fields, or an enum's values.
 type members[D any] interface {
-	Len() int
-	Get(int) D
+	descriptor.List[D]
 	ByName(protoreflect.Name) D
 }
 
@@ -117,8 +110,7 @@ func findNamesake[D protoreflect.Descriptor](theirs members[D], name protoreflec
 		return found
 	}
 	bare := strings.ReplaceAll(string(name), "_", "")
-	for i := range theirs.Len() {
-		member := theirs.Get(i)
+	for member := range descriptor.Each(theirs) {
 		if strings.EqualFold(strings.ReplaceAll(string(member.Name()), "_", ""), bare) && (any(found) == nil || any(member) == any(sameNumber)) {
 			found = member
 		}
@@ -139,7 +131,7 @@ func (c *comparer) sameType(ours, theirs protoreflect.FieldDescriptor) bool {
 		return isText(ours) && isText(theirs)
 	}
 	// A type may be given a new name, but not that of another type, however alike the two are.
-	our, their := namedType(ours), namedType(theirs)
+	our, their := descriptor.Type(ours), descriptor.Type(theirs)
 	if our == nil || our.FullName() == their.FullName() {
 		return true
 	}
@@ -173,8 +165,7 @@ func whenUnset(field protoreflect.FieldDescriptor) string {
 }
 
 func enumProblem(ours, theirs protoreflect.EnumDescriptor) string {
-	for i := range ours.Values().Len() {
-		value := ours.Values().Get(i)
+	for value := range descriptor.Each(ours.Values()) {
 		namesake := findNamesake(theirs.Values(), value.Name(), theirs.Values().ByNumber(value.Number()))
 		if namesake != nil && namesake.Number() != value.Number() {
 			return fmt.Sprintf("has %s = %d, and in the package %s = %d", value.Name(), value.Number(), namesake.Name(), namesake.Number())
@@ -183,28 +174,12 @@ func enumProblem(ours, theirs protoreflect.EnumDescriptor) string {
 	return ""
 }
 
-// valueOf is a map's value, and any other field itself.
-func valueOf(field protoreflect.FieldDescriptor) protoreflect.FieldDescriptor {
-	if field.IsMap() {
-		return field.MapValue()
-	}
-	return field
-}
-
-// namedType is nil for a scalar.
-func namedType(field protoreflect.FieldDescriptor) protoreflect.Descriptor {
-	if field.Message() != nil {
-		return field.Message()
-	}
-	return field.Enum()
-}
-
 func typeName(field protoreflect.FieldDescriptor) string {
 	if field.IsMap() {
 		return fmt.Sprintf("map<%s, %s>", typeName(field.MapKey()), typeName(field.MapValue()))
 	}
 	name := field.Kind().String()
-	if t := namedType(field); t != nil {
+	if t := descriptor.Type(field); t != nil {
 		name += " " + string(t.FullName())
 	}
 	if field.IsList() {

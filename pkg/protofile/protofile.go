@@ -1,4 +1,8 @@
 // Package protofile compiles a user's .proto file, which replaces or supplies the definition of a module's output.
+//
+//	file, err := protofile.Compile(ctx, "events.proto", packaged) // the package's descriptors, which it may import
+//	override, err := protofile.Message(file, name)
+//	err = protofile.Compare(override, original).Check(trusted) // would it misread what the module writes?
 package protofile
 
 import (
@@ -17,6 +21,7 @@ import (
 	"google.golang.org/protobuf/types/descriptorpb"
 
 	schemav1 "github.com/weir-data/weir/api/proto/sf/substreams/sink/sql/schema/v1"
+	"github.com/weir-data/weir/pkg/descriptor"
 )
 
 // MaxSize bounds each source file.
@@ -106,16 +111,9 @@ func read(path string) (protocompile.SearchResult, error) {
 // Message finds a module's output type in a compiled file: by its full name, there or in what the file imports, or
 // else by its short name among the file's own messages.
 func Message(file protoreflect.FileDescriptor, name protoreflect.FullName) (protoreflect.MessageDescriptor, error) {
-	seen := map[string]bool{}
-	for files := []protoreflect.FileDescriptor{file}; len(files) > 0; files = files[1:] {
-		if found := find(files[0].Messages(), name); found != nil {
+	for _, candidate := range descriptor.Files(file) {
+		if found := find(candidate.Messages(), name); found != nil {
 			return found, nil
-		}
-		for i := range files[0].Imports().Len() {
-			if imported := files[0].Imports().Get(i); !seen[imported.Path()] {
-				seen[imported.Path()] = true
-				files = append(files, imported.FileDescriptor)
-			}
 		}
 	}
 	if found := file.Messages().ByName(name.Name()); found != nil {
@@ -125,8 +123,8 @@ func Message(file protoreflect.FileDescriptor, name protoreflect.FullName) (prot
 }
 
 func find(messages protoreflect.MessageDescriptors, name protoreflect.FullName) protoreflect.MessageDescriptor {
-	for i := range messages.Len() {
-		switch m := messages.Get(i); {
+	for m := range descriptor.Each(messages) {
+		switch {
 		case m.FullName() == name:
 			return m
 		case strings.HasPrefix(string(name), string(m.FullName())+"."):

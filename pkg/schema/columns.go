@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	schemav1 "github.com/weir-data/weir/api/proto/sf/substreams/sink/sql/schema/v1"
+	"github.com/weir-data/weir/pkg/descriptor"
 )
 
 var scalarTypes = map[protoreflect.Kind]Type{
@@ -18,11 +19,6 @@ var scalarTypes = map[protoreflect.Kind]Type{
 	protoreflect.Uint64Kind: Uint64, protoreflect.Fixed64Kind: Uint64,
 	protoreflect.FloatKind: Float, protoreflect.DoubleKind: Double,
 	protoreflect.StringKind: String, protoreflect.BytesKind: Bytes, protoreflect.EnumKind: Enum,
-}
-
-// holdsMessages reports whether the field's values are messages other than Timestamps. A map's entries are.
-func holdsMessages(field protoreflect.FieldDescriptor) bool {
-	return field.Message() != nil && field.Message().FullName() != "google.protobuf.Timestamp"
 }
 
 // Describe says what a field holds, as a column with no members. Its name is not yet made distinct.
@@ -41,7 +37,7 @@ func (s *Schema) Describe(field protoreflect.FieldDescriptor) (Column, error) {
 	switch {
 	case field.IsMap():
 		c.Type = Map
-	case holdsMessages(field):
+	case descriptor.HoldsMessages(field):
 		c.Type = Struct
 	case field.Message() != nil:
 		c.Type = Timestamp
@@ -90,16 +86,16 @@ func converted(to *schemav1.StringConvertion) (t Type, scale int) {
 // column describes a field that is a table's column, with its members if it has any.
 func (s *Schema) column(field protoreflect.FieldDescriptor) (Column, error) {
 	c, err := s.Describe(field)
-	if err != nil || !holdsMessages(field) {
+	if err != nil || !descriptor.HoldsMessages(field) {
 		return c, err
 	}
 	var numbers []int
-	for _, field := range fields(field.Message()) {
+	for field := range descriptor.Each(field.Message().Fields()) {
 		member, err := s.Describe(field)
 		if err != nil {
 			return c, err
 		}
-		if holdsMessages(field) {
+		if descriptor.HoldsMessages(field) {
 			member.Type, member.List, member.Encoding = Document, false, s.Options.BytesEncoding
 		}
 		member.JSONName = s.JSONName(field)
@@ -108,14 +104,6 @@ func (s *Schema) column(field protoreflect.FieldDescriptor) (Column, error) {
 	}
 	newColumnNames(nil).assign(c.Members, numbers)
 	return c, nil
-}
-
-func fields(message protoreflect.MessageDescriptor) []protoreflect.FieldDescriptor {
-	all := make([]protoreflect.FieldDescriptor, message.Fields().Len())
-	for i := range all {
-		all[i] = message.Fields().Get(i)
-	}
-	return all
 }
 
 // ascending returns the indexes of ranks, ordered by rank and then by index.

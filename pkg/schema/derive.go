@@ -3,11 +3,14 @@ package schema
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	schemav1 "github.com/weir-data/weir/api/proto/sf/substreams/sink/sql/schema/v1"
+	"github.com/weir-data/weir/pkg/descriptor"
+	"github.com/weir-data/weir/pkg/graph"
 )
 
 // The most that one output may reach.
@@ -19,7 +22,7 @@ const (
 
 // The versions of the rules by which a descriptor gives tables. A dataset keeps the version that made it.
 const (
-	// FirstRules link no annotated table to the row that contained it, and pass over some annotations.
+	// FirstRules link no annotated table to the row that contained it, and ignore some annotations.
 	FirstRules = 1
 	// Rules are those of a new dataset. They refuse an annotation that they cannot follow, so an output may derive
 	// under one version and not under the other.
@@ -89,7 +92,7 @@ func Derive(root protoreflect.MessageDescriptor, o Options) (*Schema, error) {
 	if o.BytesEncoding, o.Rules = encoding, cmp.Or(o.Rules, Rules); o.Rules < FirstRules || o.Rules > Rules {
 		return nil, fmt.Errorf("the tables follow version %d of the rules, and this release knows %d to %d: upgrade Weir", o.Rules, FirstRules, Rules)
 	}
-	if err := checkDefined(root, map[protoreflect.FullName]bool{}); err != nil {
+	if err := checkDefined(root); err != nil {
 		return nil, err
 	}
 	d := &deriver{
@@ -125,47 +128,42 @@ func Derive(root protoreflect.MessageDescriptor, o Options) (*Schema, error) {
 func (s *Schema) firstRules() bool { return s.Options.Rules == FirstRules }
 
 // checkDefined refuses an output that reaches a type which its descriptors only name.
-func checkDefined(message protoreflect.MessageDescriptor, seen map[protoreflect.FullName]bool) error {
-	if seen[message.FullName()] {
-		return nil
-	}
-	if seen[message.FullName()] = true; len(seen) > MaxMessages {
+func checkDefined(root protoreflect.MessageDescriptor) error {
+	messages := descriptor.Messages(root)
+	if len(messages) > MaxMessages {
 		return fmt.Errorf("the output reaches more than %d message types: choose a module with a smaller output", MaxMessages)
 	}
-	for _, field := range fields(message) {
-		if holdsMessages(field) && field.Message().IsPlaceholder() || field.Enum() != nil && field.Enum().IsPlaceholder() {
-			return fmt.Errorf("the type of field %s is not among the descriptors: pack its file too, or give --proto-file-override", field.FullName())
-		}
-		if holdsMessages(field) {
-			if err := checkDefined(field.Message(), seen); err != nil {
-				return err
+	for _, message := range messages {
+		for field := range descriptor.Each(message.Fields()) {
+			if descriptor.HoldsMessages(field) && field.Message().IsPlaceholder() || field.Enum() != nil && field.Enum().IsPlaceholder() {
+				return fmt.Errorf("the type of field %s is not among the descriptors: pack its file too, or give --proto-file-override", field.FullName())
 			}
 		}
 	}
 	return nil
 }
 
-func (d *deriver) discover(descriptor protoreflect.MessageDescriptor) (*Message, error) {
-	if m, ok := d.byName[descriptor.FullName()]; ok {
+func (d *deriver) discover(message protoreflect.MessageDescriptor) (*Message, error) {
+	if m, ok := d.byName[message.FullName()]; ok {
 		return m, nil
 	}
-	m := &Message{Descriptor: descriptor}
-	d.byName[descriptor.FullName()] = m
+	m := &Message{Descriptor: message}
+	d.byName[message.FullName()] = m
 	d.messages = append(d.messages, m)
-	options, err := TableOptions(descriptor)
+	options, err := TableOptions(message)
 	if err != nil {
 		return nil, err
 	}
 	if options != nil {
 		d.options[m] = options
 	}
-	for _, field := range fields(descriptor) {
+	for field := range descriptor.Each(message.Fields()) {
 		options, err := ColumnOptions(field)
 		if err != nil {
 			return nil, err
 		}
 		d.keyed[m] = d.keyed[m] || keyOption(options) != ""
-		if !holdsMessages(field) || options.GetInline() {
+		if !descriptor.HoldsMessages(field) || options.GetInline() {
 			continue
 		}
 		child, err := d.discover(field.Message())
@@ -241,18 +239,8 @@ func (d *deriver) prune() {
 		}
 	}
 	useful := map[*Message]bool{}
-	var mark func(m *Message)
-	mark = func(m *Message) {
-		if useful[m] {
-			return
-		}
+	for _, m := range graph.Reach(func(m *Message) []*Message { return parents[m] }, slices.Collect(maps.Keys(d.draftOf))...) {
 		useful[m] = true
-		for _, parent := range parents[m] {
-			mark(parent)
-		}
-	}
-	for _, table := range d.drafts {
-		mark(table.message)
 	}
 	for _, m := range d.messages {
 		m.Children = slices.DeleteFunc(m.Children, func(c Child) bool { return !useful[c.Message] })
@@ -262,20 +250,8 @@ func (d *deriver) prune() {
 // order lays the tables out, each after those that it refers to.
 func (d *deriver) order() {
 	d.Layout.Tables = []Table{blocksTable()}
-	visited := map[*draft]bool{}
-	var place func(table *draft)
-	place = func(table *draft) {
-		if visited[table] {
-			return
-		}
-		visited[table] = true
-		for _, target := range table.targets {
-			place(target)
-		}
+	for _, table := range graph.Reach(func(t *draft) []*draft { return t.targets }, d.drafts...) {
 		table.message.Table, table.message.Sources = len(d.Layout.Tables), table.sources
 		d.Layout.Tables = append(d.Layout.Tables, table.Table)
-	}
-	for _, table := range d.drafts {
-		place(table)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	schemav1 "github.com/weir-data/weir/api/proto/sf/substreams/sink/sql/schema/v1"
+	"github.com/weir-data/weir/pkg/descriptor"
 )
 
 // draft is a table in the making.
@@ -32,12 +33,12 @@ func (d *deriver) draft(m *Message, selective bool) (*draft, error) {
 		return nil, err
 	}
 	var numbers []int
-	for _, field := range fields(m.Descriptor) {
+	for field := range descriptor.Each(m.Descriptor.Fields()) {
 		options, err := ColumnOptions(field)
 		if err != nil {
 			return nil, err
 		}
-		if holdsMessages(field) && !options.GetInline() && (!selective || !field.IsMap()) {
+		if descriptor.HoldsMessages(field) && !options.GetInline() && (!selective || !field.IsMap()) {
 			if options.GetPrimaryKey() || options.GetUnique() {
 				return nil, fmt.Errorf("field %s is a message, which cannot be a key: mark a scalar field", field.Name())
 			}

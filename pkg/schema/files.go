@@ -11,6 +11,9 @@ import (
 	"google.golang.org/protobuf/reflect/protoregistry"
 	"google.golang.org/protobuf/types/descriptorpb"
 
+	"github.com/weir-data/weir/pkg/descriptor"
+	"github.com/weir-data/weir/pkg/graph"
+
 	// Packages may leave out the well-known types that they import.
 	_ "google.golang.org/protobuf/types/known/anypb"
 	_ "google.golang.org/protobuf/types/known/durationpb"
@@ -30,21 +33,11 @@ const (
 // Files returns the file that declares root and all that it imports, each after its own imports, without comments.
 func Files(root protoreflect.MessageDescriptor) *descriptorpb.FileDescriptorSet {
 	set := new(descriptorpb.FileDescriptorSet)
-	seen := map[string]bool{}
-	var add func(file protoreflect.FileDescriptor)
-	add = func(file protoreflect.FileDescriptor) {
-		if seen[file.Path()] || file.IsPlaceholder() {
-			return
-		}
-		seen[file.Path()] = true
-		for i := range file.Imports().Len() {
-			add(file.Imports().Get(i).FileDescriptor)
-		}
+	for _, file := range descriptor.Files(root.ParentFile()) {
 		described := protodesc.ToFileDescriptorProto(file)
 		described.SourceCodeInfo = nil
 		set.File = append(set.File, described)
 	}
-	add(root.ParentFile())
 	return set
 }
 
@@ -54,10 +47,10 @@ func Resolve(files *descriptorpb.FileDescriptorSet, message string) (protoreflec
 	if len(files.GetFile()) > MaxFiles || proto.Size(files) > MaxFilesSize {
 		return nil, fmt.Errorf("the descriptors exceed %d files or %d MiB: pack only the files that the output needs", MaxFiles, MaxFilesSize>>20)
 	}
-	l := linker{pending: map[string]*descriptorpb.FileDescriptorProto{}, seen: map[string]bool{}}
+	byPath := map[string]*descriptorpb.FileDescriptorProto{}
 	var home *descriptorpb.FileDescriptorProto
 	for _, file := range slices.Backward(files.GetFile()) {
-		l.pending[file.GetName()] = file
+		byPath[file.GetName()] = file
 		if declares(file.GetPackage(), file.GetMessageType(), message) {
 			home = file
 		}
@@ -65,11 +58,12 @@ func Resolve(files *descriptorpb.FileDescriptorSet, message string) (protoreflec
 	if home == nil {
 		return nil, fmt.Errorf("message %q is not among the descriptors: check its full name, or give --proto-file-override", message)
 	}
-	l.pending[home.GetName()] = home
-	if err := l.link(home.GetName()); err != nil {
+	byPath[home.GetName()] = home
+	linked, err := link(home.GetName(), byPath)
+	if err != nil {
 		return nil, err
 	}
-	found, _ := l.linked.FindDescriptorByName(protoreflect.FullName(message))
+	found, _ := linked.FindDescriptorByName(protoreflect.FullName(message))
 	root, ok := found.(protoreflect.MessageDescriptor)
 	if !ok {
 		return nil, fmt.Errorf("%q is not the full name of a message", message)
@@ -84,38 +78,27 @@ func declares(scope string, messages []*descriptorpb.DescriptorProto, name strin
 	})
 }
 
-type linker struct {
-	pending map[string]*descriptorpb.FileDescriptorProto
-	seen    map[string]bool
-	linked  protoregistry.Files
-}
-
-// link registers a file after its imports. A missing import is let be: it often holds only some tool's options,
+// link builds the file at path and its imports. A missing import is let be: it often holds only some tool's options,
 // and Derive refuses a missing type that the output needs.
-func (l *linker) link(path string) error {
-	if l.seen[path] {
-		return nil
-	}
-	l.seen[path] = true
-	file := l.pending[path]
-	if file == nil {
-		known, _ := protoregistry.GlobalFiles.FindFileByPath(path)
-		if known == nil || !strings.HasPrefix(path, "google/protobuf/") {
-			return nil
+func link(path string, files map[string]*descriptorpb.FileDescriptorProto) (*protoregistry.Files, error) {
+	imports := func(path string) []string {
+		if known, err := protoregistry.GlobalFiles.FindFileByPath(path); files[path] == nil && err == nil && strings.HasPrefix(path, "google/protobuf/") {
+			files[path] = protodesc.ToFileDescriptorProto(known)
 		}
-		file = protodesc.ToFileDescriptorProto(known)
+		return files[path].GetDependency()
 	}
-	for _, imported := range file.GetDependency() {
-		if err := l.link(imported); err != nil {
-			return err
+	linked := new(protoregistry.Files)
+	for _, path := range graph.Reach(imports, path) {
+		if files[path] == nil {
+			continue
+		}
+		file, err := protodesc.FileOptions{AllowUnresolvable: true}.New(files[path], linked)
+		if err == nil {
+			err = linked.RegisterFile(file)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("descriptor of %q: %w", path, err)
 		}
 	}
-	linked, err := protodesc.FileOptions{AllowUnresolvable: true}.New(file, &l.linked)
-	if err == nil {
-		err = l.linked.RegisterFile(linked)
-	}
-	if err != nil {
-		return fmt.Errorf("descriptor of %q: %w", path, err)
-	}
-	return nil
+	return linked, nil
 }

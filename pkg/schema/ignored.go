@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	schemav1 "github.com/weir-data/weir/api/proto/sf/substreams/sink/sql/schema/v1"
+	"github.com/weir-data/weir/pkg/descriptor"
 )
 
 // checkNoneIgnored refuses an annotation, anywhere in the output, that has had no effect on the tables.
@@ -18,38 +19,21 @@ func (d *deriver) checkNoneIgnored() error {
 	var columnTypes []protoreflect.MessageDescriptor
 	for _, t := range d.drafts {
 		for _, source := range t.sources {
-			if source.Field != nil && holdsMessages(source.Field) {
+			if source.Field != nil && descriptor.HoldsMessages(source.Field) {
 				columnTypes = append(columnTypes, source.Field.Message())
 			}
 		}
 	}
 	inColumn := map[protoreflect.FullName]bool{}
-	for _, message := range reachable(columnTypes...) {
+	for _, message := range descriptor.Messages(columnTypes...) {
 		inColumn[message.FullName()] = true
 	}
-	for _, message := range reachable(d.Root.Descriptor) {
+	for _, message := range descriptor.Messages(d.Root.Descriptor) {
 		if err := d.checkMessage(message, inColumn[message.FullName()]); err != nil {
 			return fmt.Errorf("%w; to change a package's options, see `weir package extract-proto`", err)
 		}
 	}
 	return nil
-}
-
-// reachable lists some messages and all that they can hold, each once.
-func reachable(pending ...protoreflect.MessageDescriptor) (all []protoreflect.MessageDescriptor) {
-	for seen := map[protoreflect.FullName]bool{}; len(pending) > 0; pending = pending[1:] {
-		message := pending[0]
-		if seen[message.FullName()] {
-			continue
-		}
-		seen[message.FullName()], all = true, append(all, message)
-		for _, field := range fields(message) {
-			if holdsMessages(field) {
-				pending = append(pending, field.Message())
-			}
-		}
-	}
-	return all
 }
 
 // checkMessage is told whether some column holds the message, which may be a table as well.
@@ -59,7 +43,7 @@ func (d *deriver) checkMessage(message protoreflect.MessageDescriptor, inColumn 
 		return fmt.Errorf("message %s: %w", message.FullName(), err)
 	}
 	byJSONName := map[string]protoreflect.FieldDescriptor{}
-	for _, field := range fields(message) {
+	for field := range descriptor.Each(message.Fields()) {
 		if err := checkFieldOptions(field, table, inColumn); err != nil {
 			return fmt.Errorf("field %s: %w", field.FullName(), err)
 		}
@@ -105,7 +89,7 @@ func checkFieldOptions(field protoreflect.FieldDescriptor, table *draft, inColum
 		return nil
 	case table == nil && inColumn:
 		return fmt.Errorf("%s needs a table, and its message is found only inside a column: remove the option, or make the message a table", key)
-	case holdsMessages(field) && !options.GetInline() && !field.IsMap():
+	case descriptor.HoldsMessages(field) && !options.GetInline() && !field.IsMap():
 		return errors.New("its options are for a column, and a message is none: add inline, or remove them")
 	case table != nil:
 		return errors.New("its options are for a column, and this map is a table of its entries: add inline, or remove them")

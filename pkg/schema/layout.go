@@ -106,11 +106,8 @@ const (
 	Counter Type = "counter"
 )
 
-// The digits that the decimal types hold.
-const (
-	Decimal128Digits = 38
-	Decimal256Digits = 76
-)
+// Digits is how many digits a decimal type holds, and 0 for any other type.
+func (t Type) Digits() int { return map[Type]int{Decimal128: 38, Decimal256: 76}[t] }
 
 // SQLColumn is a column as one database knows it. Name is not quoted. Type is made only of this package's own words.
 type SQLColumn struct {

@@ -135,7 +135,7 @@ func (n columnNames) assign(columns []Column, numbers []int) {
 func (n columnNames) rename(c *Column, suffix string) {
 	base := c.Name
 	c.Name = withSuffix(base, "_"+suffix)
-	for attempt := 2; !n.take(*c); attempt++ {
-		c.Name = withSuffix(base, fmt.Sprintf("_%s_%d", suffix, attempt))
+	for count := 2; !n.take(*c); count++ {
+		c.Name = withSuffix(base, fmt.Sprintf("_%s_%d", suffix, count))
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	schemav1 "github.com/weir-data/weir/api/proto/sf/substreams/sink/sql/schema/v1"
+	"github.com/weir-data/weir/pkg/descriptor"
 	"github.com/weir-data/weir/pkg/wire"
 )
 
@@ -39,13 +40,12 @@ func readOption[M proto.Message](of protoreflect.Descriptor, extension protorefl
 }
 
 func importsOptions(file protoreflect.FileDescriptor) bool {
-	for i := range file.Imports().Len() {
-		imported := file.Imports().Get(i)
+	for imported := range descriptor.Each(file.Imports()) {
 		if slices.Contains(schemav1.Paths, imported.Path()) {
 			return true
 		}
-		for j := range imported.Extensions().Len() {
-			if imported.Extensions().Get(j).Number() == schemav1.E_Table.TypeDescriptor().Number() {
+		for extension := range descriptor.Each(imported.Extensions()) {
+			if extension.Number() == schemav1.E_Table.TypeDescriptor().Number() {
 				return true
 			}
 		}

@@ -66,11 +66,6 @@ func (c Column) postgresType() string {
 	return name
 }
 
-// Digits is how many digits a decimal type holds, and 0 for any other type.
-func (t Type) Digits() int {
-	return map[Type]int{Decimal128: Decimal128Digits, Decimal256: Decimal256Digits}[t]
-}
-
 // postgresName folds ASCII letters only, as PostgreSQL does.
 func postgresName(name string, fold bool) string {
 	if fold {

@@ -10,6 +10,8 @@ import (
 	"slices"
 
 	pbsubstreams "github.com/streamingfast/substreams/pb/sf/substreams/v1"
+
+	"github.com/weir-data/weir/pkg/graph"
 )
 
 // Hashes returns each module's hash, by name, as an endpoint computes it. The
@@ -80,26 +82,22 @@ func dependencies(m *pbsubstreams.Module) []*string {
 
 // ancestors returns the positions of all that module i depends on, in package order.
 func (p *Package) ancestors(i int) []int {
-	var found []int
-	seen := make([]bool, len(p.index))
-	var visit func(*pbsubstreams.Module)
-	visit = func(m *pbsubstreams.Module) {
-		names := dependencies(m)
-		// The engine also draws an edge to a module that a params value happens to name.
-		if params := paramsOf(m); params.GetValue() != "" {
-			names = append(names, &params.Value)
-		}
-		for _, name := range names {
-			if j, ok := p.index[*name]; ok && !seen[j] {
-				seen[j] = true
-				found = append(found, j)
-				visit(p.modules()[j])
-			}
+	return slices.Sorted(slices.Values(graph.Reach(p.parents, p.parents(i)...)))
+}
+
+// parents returns the positions of the modules that module i names.
+func (p *Package) parents(i int) (positions []int) {
+	names := dependencies(p.modules()[i])
+	// The engine also draws an edge to a module that a params value happens to name.
+	if params := paramsOf(p.modules()[i]); params.GetValue() != "" {
+		names = append(names, &params.Value)
+	}
+	for _, name := range names {
+		if j, ok := p.index[*name]; ok {
+			positions = append(positions, j)
 		}
 	}
-	visit(p.modules()[i])
-	slices.Sort(found)
-	return found
+	return positions
 }
 
 type hasher struct {

@@ -110,16 +110,10 @@ func (p *Package) checkMessages(parent *Package) []error {
 }
 
 func (p *Package) moduleMeta(i int) *pbsubstreams.ModuleMetadata {
-	if metas := p.pb.GetModuleMeta(); i < len(metas) {
-		return metas[i]
-	}
-	return nil
+	return at(p.pb.GetModuleMeta(), uint64(i))
 }
 
 // origin returns the package that module i was first packed in.
 func (p *Package) origin(i int) *pbsubstreams.PackageMetadata {
-	if metas, j := p.pb.GetPackageMeta(), p.moduleMeta(i).GetPackageIndex(); j < uint64(len(metas)) {
-		return metas[j]
-	}
-	return nil
+	return at(p.pb.GetPackageMeta(), p.moduleMeta(i).GetPackageIndex())
 }

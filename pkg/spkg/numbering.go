@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/weir-data/weir/pkg/descriptor"
 )
 
 // checkNumbering reports each field and enum value of reader, at any depth, that
@@ -35,8 +37,7 @@ func (c *comparison) messages(reader, writer protoreflect.MessageDescriptor) {
 	if !c.first(reader, writer) {
 		return
 	}
-	for i := range reader.Fields().Len() {
-		read := reader.Fields().Get(i)
+	for read := range descriptor.Each(reader.Fields()) {
 		switch written := writer.Fields().ByName(read.Name()); {
 		case written == nil:
 			c.fault(read, "is not in the parent")
@@ -56,8 +57,7 @@ func (c *comparison) enums(reader, writer protoreflect.EnumDescriptor) {
 	if !c.first(reader, writer) {
 		return
 	}
-	for i := range reader.Values().Len() {
-		read := reader.Values().Get(i)
+	for read := range descriptor.Each(reader.Values()) {
 		switch written := writer.Values().ByName(read.Name()); {
 		case written == nil:
 			c.fault(read, "is not in the parent")

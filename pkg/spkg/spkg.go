@@ -112,7 +112,7 @@ func (p *Package) applyNetwork(network string) error {
 			return fmt.Errorf("network %q: %w", network, err)
 		}
 	}
-	// Like the substreams CLI, pass over an initial block that names no module.
+	// Like the substreams CLI, ignore an initial block that names no module.
 	for module, block := range overrides.GetInitialBlocks() {
 		if m := p.module(module); m != nil {
 			m.InitialBlock = block
@@ -135,17 +135,17 @@ func (p *Package) setParams(module, value string) error {
 
 // paramsOf returns nil for a nil module, and for one that takes no params.
 func paramsOf(m *pbsubstreams.Module) *pbsubstreams.Module_Input_Params {
-	if inputs := m.GetInputs(); len(inputs) > 0 {
-		return inputs[0].GetParams()
-	}
-	return nil
+	return at(m.GetInputs(), 0).GetParams()
 }
 
-func (p *Package) meta() *pbsubstreams.PackageMetadata {
-	if metas := p.pb.GetPackageMeta(); len(metas) > 0 {
-		return metas[0]
+func (p *Package) meta() *pbsubstreams.PackageMetadata { return at(p.pb.GetPackageMeta(), 0) }
+
+// at returns nil past the end of a list, which a message's getters take for an empty message.
+func at[M any](list []*M, i uint64) *M {
+	if i >= uint64(len(list)) {
+		return nil
 	}
-	return nil
+	return list[i]
 }
 
 func (p *Package) modules() []*pbsubstreams.Module { return p.pb.GetModules().GetModules() }

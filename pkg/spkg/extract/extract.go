@@ -1,5 +1,8 @@
 // Package extract writes a module's output message back out as .proto source, for
 // a user to annotate and give to --proto-file-override.
+//
+//	files, err := extract.Files(root, hints)
+//	err = extract.Write(dir, files, overwrite)
 package extract
 
 import (
@@ -14,6 +17,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	schemav1 "github.com/weir-data/weir/api/proto/sf/substreams/sink/sql/schema/v1"
+	"github.com/weir-data/weir/pkg/descriptor"
 )
 
 // File is one .proto file. Its path is relative to the folder of the first.
@@ -110,17 +114,17 @@ func (n *needs) add(d protoreflect.Descriptor) error {
 }
 
 func (n *needs) addFields(message protoreflect.MessageDescriptor) error {
-	for field := range each(message.Fields()) {
+	for field := range descriptor.Each(message.Fields()) {
 		if field.Kind() == protoreflect.GroupKind {
 			return fmt.Errorf("field %s is a group, which cannot be written out: annotate the package's own .proto file", field.FullName())
 		}
-		if t := typeOf(field); t != nil {
+		if t := descriptor.Type(field); t != nil {
 			if err := n.add(t); err != nil {
 				return err
 			}
 		}
 	}
-	for nested := range each(message.Messages()) {
+	for nested := range descriptor.Each(message.Messages()) {
 		if err := n.addFields(nested); err != nil {
 			return err
 		}
@@ -131,25 +135,4 @@ func (n *needs) addFields(message protoreflect.MessageDescriptor) error {
 // isWellKnown reports whether every compiler has the file.
 func isWellKnown(file protoreflect.FileDescriptor) bool {
 	return strings.HasPrefix(file.Path(), "google/protobuf/")
-}
-
-// typeOf returns nil for a scalar.
-func typeOf(field protoreflect.FieldDescriptor) protoreflect.Descriptor {
-	if field.Message() != nil {
-		return field.Message()
-	}
-	return field.Enum()
-}
-
-func each[T any](list interface {
-	Len() int
-	Get(int) T
-}) func(func(T) bool) {
-	return func(yield func(T) bool) {
-		for i := range list.Len() {
-			if !yield(list.Get(i)) {
-				return
-			}
-		}
-	}
 }

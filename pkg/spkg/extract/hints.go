@@ -8,6 +8,8 @@ import (
 	"google.golang.org/protobuf/encoding/prototext"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/weir-data/weir/pkg/descriptor"
 )
 
 const instructions = `// As it stands, this gives the tables that the package gives. To shape them, uncomment the
@@ -38,7 +40,7 @@ func columnHint(field protoreflect.FieldDescriptor) string {
 	switch {
 	case field.IsMap():
 		return ""
-	case field.Message() != nil && field.Message().FullName() != "google.protobuf.Timestamp":
+	case descriptor.HoldsMessages(field):
 		return hint + ", inline: true"
 	case !field.IsList():
 		hint += `, primary_key: true, unique: true, foreign_key: "TABLE on COLUMN"`

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	schemav1 "github.com/weir-data/weir/api/proto/sf/substreams/sink/sql/schema/v1"
+	"github.com/weir-data/weir/pkg/descriptor"
 	"github.com/weir-data/weir/pkg/schema"
 )
 
@@ -45,7 +46,7 @@ func (p *printer) source() string {
 		p.line("\npackage %s;", p.file.Package())
 	}
 	// Whether a file imports the options decides which messages become tables.
-	for imported := range each(p.file.Imports()) {
+	for imported := range descriptor.Each(p.file.Imports()) {
 		if slices.Contains(schemav1.Paths, imported.Path()) {
 			p.imports[schemav1.Path] = true
 		}
@@ -93,13 +94,13 @@ func (p *printer) comment(d protoreflect.Descriptor) {
 
 func (p *printer) declarations(messages protoreflect.MessageDescriptors, enums protoreflect.EnumDescriptors) {
 	wanted := func(d protoreflect.Descriptor) bool { return p.depth > 0 || p.types[d.FullName()] }
-	for message := range each(messages) {
+	for message := range descriptor.Each(messages) {
 		if wanted(message) && !message.IsMapEntry() {
 			p.line("")
 			p.block(message, "message", func() { p.message(message) })
 		}
 	}
-	for enum := range each(enums) {
+	for enum := range descriptor.Each(enums) {
 		if wanted(enum) {
 			p.line("")
 			p.block(enum, "enum", func() { p.enum(enum) })
@@ -108,13 +109,13 @@ func (p *printer) declarations(messages protoreflect.MessageDescriptors, enums p
 }
 
 func (p *printer) enum(enum protoreflect.EnumDescriptor) {
-	for value := range each(enum.Values()) {
+	for value := range descriptor.Each(enum.Values()) {
 		if enum.Values().ByNumber(value.Number()) != value {
 			p.line("option allow_alias = true;")
 			break
 		}
 	}
-	for value := range each(enum.Values()) {
+	for value := range descriptor.Each(enum.Values()) {
 		p.comment(value)
 		p.line("%s = %d;", value.Name(), value.Number())
 	}
@@ -132,13 +133,13 @@ func (p *printer) message(message protoreflect.MessageDescriptor) {
 		}
 		p.line("")
 	}
-	for field := range each(message.Fields()) {
+	for field := range descriptor.Each(message.Fields()) {
 		switch oneof := field.ContainingOneof(); {
 		case oneof == nil || oneof.IsSynthetic():
 			p.field(p.label(field), field)
 		case oneof.Fields().Get(0) == field:
 			p.block(oneof, "oneof", func() {
-				for member := range each(oneof.Fields()) {
+				for member := range descriptor.Each(oneof.Fields()) {
 					p.field("", member)
 				}
 			})
@@ -188,7 +189,7 @@ func (p *printer) field(label string, field protoreflect.FieldDescriptor) {
 }
 
 func (p *printer) typeName(field protoreflect.FieldDescriptor) string {
-	t := typeOf(field)
+	t := descriptor.Type(field)
 	switch {
 	case field.IsMap():
 		return fmt.Sprintf("map<%s, %s>", p.typeName(field.MapKey()), p.typeName(field.MapValue()))
@@ -229,11 +230,6 @@ func defaultOf(field protoreflect.FieldDescriptor) string {
 }
 
 func defaultJSONName(name protoreflect.Name) string {
-	words := strings.Split(string(name), "_")
-	for i, word := range words {
-		if i > 0 && word != "" {
-			words[i] = strings.ToUpper(word[:1]) + word[1:]
-		}
-	}
-	return strings.Join(words, "")
+	first, rest, _ := strings.Cut(string(name), "_")
+	return first + descriptor.PascalCase(rest)
 }
