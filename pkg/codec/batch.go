@@ -10,7 +10,7 @@ import (
 )
 
 // MaxBlockSize bounds one block's output, and its rows once encoded. It is half of what a chunk holds, so a batch
-// that is emptied before it passes this size never makes a chunk too large.
+// that is emptied before it exceeds this size never makes a chunk too large.
 const MaxBlockSize = 512 << 20
 
 // maxIdleBuffer is the largest buffer that a batch keeps, so that one huge block does not hold memory for ever.

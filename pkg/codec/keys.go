@@ -41,7 +41,7 @@ func (b *Batch) checkKeys(t *table, fr frame) error {
 		}
 		fix := "use a hash of it as the key"
 		if canLift {
-			fix += ", or for ClickHouse alone pass --unbounded " + b.place().path
+			fix += ", or for ClickHouse alone give --unbounded " + b.place().path
 		}
 		return c.blame(fmt.Errorf("a key or unique value may have %d bytes, and this has %d: %s", maxKeySize, size, fix))
 	}

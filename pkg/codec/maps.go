@@ -79,7 +79,7 @@ func (b *Batch) readKeys(f *field, entries slot) error {
 func (b *Batch) dropEntry(f *field, dropped, kept mapKey) error {
 	if p := b.place(); !p.lossy {
 		return fmt.Errorf("field %s has the keys %s and %s, which are one without NULs and bytes that are not UTF-8: "+
-			"pass --lossy-text %s to keep one of the two entries", f.fullName, excerpt(dropped.sent), excerpt(kept.sent), p.path)
+			"give --lossy-text %s to keep one of the two entries", f.fullName, excerpt(dropped.sent), excerpt(kept.sent), p.path)
 	}
 	_, err := b.mendText(f.message.fields[0], dropped.sent)
 	return err

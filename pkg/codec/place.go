@@ -34,5 +34,5 @@ func (b *Batch) place() *place { return &b.plan.places[b.at] }
 
 // unboundedHint is the way on from a value that PostgreSQL and JSON could hold.
 func (b *Batch) unboundedHint() string {
-	return fmt.Sprintf("pass --unbounded %s to store it in PostgreSQL, or in JSON, as it is", b.place().path)
+	return fmt.Sprintf("give --unbounded %s to store it in PostgreSQL, or in JSON, as it is", b.place().path)
 }

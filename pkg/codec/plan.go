@@ -3,6 +3,12 @@
 // [Compile] reads the descriptors once. A [Batch] then takes each message in two steps: a scan notes where every
 // field's value lies, as the protobuf library would settle it, and a format copies those values out in column order.
 // Nothing is decoded into Go values on the way, and nothing is allocated for a row.
+//
+//	plan, err := codec.Compile(tables, codec.Postgres)
+//	batch := plan.NewBatch()
+//	err = batch.Encode(block, message) // for each block
+//	err = batch.Chunks(writer.WriteChunk)
+//	batch.Reset()
 package codec
 
 import (

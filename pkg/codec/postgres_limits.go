@@ -9,7 +9,7 @@ import (
 const (
 	// maxHeapRowSize is what a page holds of a row, once its long values have been moved out.
 	maxHeapRowSize = 8160
-	// longRowSize is the least that a row's encoded fields can come to if it passes that.
+	// longRowSize is the least that a row's encoded fields can come to if it exceeds that.
 	longRowSize = 2600
 	// JSONB holds 256 MiB, and spends up to 16 bytes on a value beyond its text.
 	maxJSONBSize   = 128 << 20
@@ -37,7 +37,7 @@ func (t *table) checkPostgresRow(fields []byte) error {
 			heapSize += min(size+1, longestInPage)
 		}
 		if heapSize > maxHeapRowSize {
-			return c.blame(fmt.Errorf("the row's many values pass the %d bytes that a page holds: move some fields into a child table or an inline message", maxHeapRowSize))
+			return c.blame(fmt.Errorf("the row's many values exceed the %d bytes that a page holds: move some fields into a child table or an inline message", maxHeapRowSize))
 		}
 	}
 	return nil

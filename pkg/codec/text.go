@@ -43,7 +43,7 @@ func (b *Batch) mendText(f *field, text []byte) ([]byte, error) {
 	p := b.place()
 	if replaced > 0 && !p.lossy && !f.lossy {
 		return nil, fmt.Errorf("field %s holds %s, which is not UTF-8: check that the descriptors are the module's own, "+
-			"or pass --lossy-text %s to store U+FFFD for each such byte", f.fullName, excerpt(text), p.path)
+			"or give --lossy-text %s to store U+FFFD for each such byte", f.fullName, excerpt(text), p.path)
 	}
 	i := slices.IndexFunc(b.mended, func(m Mended) bool { return m.Column == p.column && m.Table == p.table })
 	if i < 0 {

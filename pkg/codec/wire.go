@@ -157,7 +157,7 @@ func readField(encoded []byte, pos int) (number protowire.Number, wireType proto
 	return f.Number(), wireType, bits, pos + len(f.Field())
 }
 
-// note records an occurrence of a field. One with the wrong wire type is an unknown field, as it is to the protobuf
+// note takes in an occurrence of a field. One with the wrong wire type is an unknown field, as it is to the protobuf
 // library. It returns false for a malformed packed list.
 func (r *reader) note(fr frame, f *field, wireType protowire.Type, bits value) bool {
 	count, packed := 1, wireType != f.wireType

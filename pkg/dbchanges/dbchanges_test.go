@@ -173,7 +173,7 @@ func FuzzMap(f *testing.F) {
 		if err != nil {
 			return
 		}
-		// Text that is not UTF-8 passes through, and meets the rule for every other string.
+		// Text that is not UTF-8 goes through, and meets the rule for every other string.
 		if err := proto.Unmarshal(wire, dynamicpb.NewMessage(m.Output())); err != nil {
 			require.ErrorContains(t, err, "UTF-8")
 		}

@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"strings"
 
+	"google.golang.org/protobuf/encoding/protowire"
+
 	"github.com/weir-data/weir/pkg/descriptor"
 )
 
@@ -68,10 +70,12 @@ const (
 const poolArgument = "pool"
 
 type eventType struct {
-	key        eventKey
-	name       string
-	topic      word
-	arguments  []argument
+	key       eventKey
+	name      string
+	topic     word
+	arguments []*argument
+	// columns are the arguments that have a column of their own in events_out.
+	columns    []*argument
 	topicCount int
 	dataSize   int
 	// tokens names the arguments that hold a new pool's tokens, if the event creates one.
@@ -91,6 +95,8 @@ type argument struct {
 	name string // in snake case
 	kind string // address, bool, bytes, int or uint
 	bits int
+	// field is the number of its column's field.
+	field protowire.Number
 	// An indexed argument is a topic, and any other a word of the data.
 	indexed  bool
 	position int
@@ -111,7 +117,7 @@ func declare(protocol Protocol, by emitter, declaration string, apply func(*chan
 	for item := range strings.SplitSeq(list, ", ") {
 		abiType, argumentName, _ := strings.Cut(item, " ")
 		abiType, indexed := strings.CutSuffix(abiType, "*")
-		a := argument{name: descriptor.SnakeCase(argumentName), indexed: indexed}
+		a := &argument{name: descriptor.SnakeCase(argumentName), indexed: indexed, field: firstArgumentField + protowire.Number(len(t.arguments))}
 		a.kind, a.bits = parseABIType(abiType)
 		if indexed {
 			a.position = t.topicCount
@@ -120,7 +126,9 @@ func declare(protocol Protocol, by emitter, declaration string, apply func(*chan
 			a.position = t.dataSize
 			t.dataSize += len(word{})
 		}
-		t.arguments = append(t.arguments, a)
+		if t.arguments = append(t.arguments, a); a.name != poolArgument {
+			t.columns = append(t.columns, a)
+		}
 		abiTypes = append(abiTypes, abiType)
 	}
 	t.topic = keccak(fmt.Appendf(nil, "%s(%s)", name, strings.Join(abiTypes, ",")))
@@ -135,9 +143,9 @@ func (t *eventType) creating(token0, token1 string) *eventType {
 
 // argument returns nil if t has none of that name.
 func (t *eventType) argument(name string) *argument {
-	for i := range t.arguments {
-		if t.arguments[i].name == name {
-			return &t.arguments[i]
+	for _, a := range t.arguments {
+		if a.name == name {
+			return a
 		}
 	}
 	return nil
@@ -145,13 +153,8 @@ func (t *eventType) argument(name string) *argument {
 
 func parseABIType(abiType string) (kind string, bits int) {
 	kind = strings.TrimRight(abiType, "0123456789")
-	switch kind {
-	case "address":
-		return kind, 160
-	case "bool":
-		return kind, 8
-	case "bytes":
-		return kind, 256
+	if bits, fixed := map[string]int{"address": 160, "bool": 8, "bytes": 256}[kind]; fixed {
+		return kind, bits
 	}
 	bits, err := strconv.Atoi(abiType[len(kind):])
 	if err != nil {

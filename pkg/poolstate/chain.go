@@ -160,29 +160,23 @@ func ParseChain(description []byte) (*Chain, error) {
 }
 
 func (text chainText) parseContracts(chain *Chain) error {
+	contracts := [...]*Contract{V2: &chain.V2Factory, V3: &chain.V3Factory, V4: &chain.PoolManager}
 	keyOf := map[Address]string{}
-	for _, c := range []struct {
-		key  string
-		text *contractText
-		into *Contract
-	}{
-		{chainKeyOf[V2], text.V2Factory, &chain.V2Factory},
-		{chainKeyOf[V3], text.V3Factory, &chain.V3Factory},
-		{chainKeyOf[V4], text.PoolManager, &chain.PoolManager},
-	} {
-		if c.text == nil {
+	for protocol, typed := range [...]*contractText{V2: text.V2Factory, V3: text.V3Factory, V4: text.PoolManager} {
+		if typed == nil {
 			continue
 		}
-		if err := parseHex(c.into.Address[:], c.text.Address); err != nil {
-			return fmt.Errorf("%s: address: %w", c.key, err)
+		key, c := chainKeyOf[protocol], contracts[protocol]
+		if err := parseHex(c.Address[:], typed.Address); err != nil {
+			return fmt.Errorf("%s: address: %w", key, err)
 		}
-		if c.into.Address == (Address{}) {
-			return fmt.Errorf("%s: the address is zero; leave the key out if the chain has no such contract", c.key)
+		if c.Address == (Address{}) {
+			return fmt.Errorf("%s: the address is zero; leave the key out if the chain has no such contract", key)
 		}
-		if other, taken := keyOf[c.into.Address]; taken {
-			return fmt.Errorf("%s and %s have the same address", other, c.key)
+		if other, taken := keyOf[c.Address]; taken {
+			return fmt.Errorf("%s and %s have the same address", other, key)
 		}
-		keyOf[c.into.Address], c.into.StartBlock = c.key, uint64(c.text.StartBlock)
+		keyOf[c.Address], c.StartBlock = key, uint64(typed.StartBlock)
 	}
 	if len(keyOf) == 0 {
 		return errors.New("the chain has none of v2_factory, v3_factory and pool_manager")

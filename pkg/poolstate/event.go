@@ -100,8 +100,8 @@ func decodeEvent(l *receiptLog, protocol Protocol, by emitter) (event, bool) {
 
 // wellFormed reports whether each argument fits its type, so that none is ever cut down to size.
 func (e *event) wellFormed() bool {
-	for i := range e.arguments {
-		if a := &e.arguments[i]; !e.value(a).fits(a.bits, a.kind == "int") {
+	for _, a := range e.arguments {
+		if !e.value(a).fits(a.bits, a.kind == "int") {
 			return false
 		}
 	}

@@ -2,7 +2,6 @@ package poolstate
 
 import (
 	"cmp"
-	"iter"
 	"slices"
 	"sync"
 
@@ -26,23 +25,12 @@ import (
 // firstArgumentField follows the fields of weir.poolstate.v1.Event.
 const firstArgumentField protowire.Number = 16
 
-// columns yields the arguments that have a column of their own, with its field number.
-func (t *eventType) columns() iter.Seq2[protowire.Number, *argument] {
-	return func(yield func(protowire.Number, *argument) bool) {
-		for i := range t.arguments {
-			if a := &t.arguments[i]; a.name != poolArgument && !yield(firstArgumentField+protowire.Number(i), a) {
-				return
-			}
-		}
-	}
-}
-
 func (w *rowWriter) writeEvents(events []event) {
 	var arguments []byte
 	for _, e := range events {
 		arguments = arguments[:0]
-		for field, a := range e.columns() {
-			arguments = a.appendField(arguments, field, e.value(a))
+		for _, a := range e.columns {
+			arguments = a.appendField(arguments, e.value(a))
 		}
 		row := &pb.Event{
 			Pool: e.poolText(), TxHash: e.tx.hash.String(), TxFrom: e.tx.from.String(),
@@ -53,18 +41,18 @@ func (w *rowWriter) writeEvents(events []event) {
 	}
 }
 
-func (a *argument) appendField(row []byte, field protowire.Number, value *word) []byte {
+func (a *argument) appendField(row []byte, value *word) []byte {
 	switch a.kind {
 	case "bool":
-		return wire.AppendVarint(row, field, protowire.EncodeBool(*value != word{}))
+		return wire.AppendVarint(row, a.field, protowire.EncodeBool(*value != word{}))
 	case "address":
-		return wire.AppendBytes(row, field, value.address().String())
+		return wire.AppendBytes(row, a.field, value.address().String())
 	case "bytes":
-		return wire.AppendBytes(row, field, hexText(value[:]))
+		return wire.AppendBytes(row, a.field, hexText(value[:]))
 	case "int":
-		return wire.AppendBytes(row, field, value.signed().String())
+		return wire.AppendBytes(row, a.field, value.signed().String())
 	default:
-		return wire.AppendBytes(row, field, value.unsigned().String())
+		return wire.AppendBytes(row, a.field, value.unsigned().String())
 	}
 }
 
@@ -96,16 +84,16 @@ func (t *eventType) describeTable() *descriptorpb.DescriptorProto {
 	table := protodesc.ToDescriptorProto((&pb.Event{}).ProtoReflect().Descriptor())
 	table.Name, table.Options = new(descriptor.PascalCase(t.name)), &descriptorpb.MessageOptions{}
 	proto.SetExtension(table.Options, schemav1.E_Table, &schemav1.Table{Name: t.name})
-	for field, a := range t.columns() {
-		table.Field = append(table.Field, a.describeField(field))
+	for _, a := range t.columns {
+		table.Field = append(table.Field, a.describeField())
 	}
 	return table
 }
 
-func (a *argument) describeField(number protowire.Number) *descriptorpb.FieldDescriptorProto {
+func (a *argument) describeField() *descriptorpb.FieldDescriptorProto {
 	field := &descriptorpb.FieldDescriptorProto{
 		Name:   new(a.name),
-		Number: new(int32(number)),
+		Number: new(int32(a.field)),
 		Label:  descriptorpb.FieldDescriptorProto_LABEL_OPTIONAL.Enum(),
 		Type:   descriptorpb.FieldDescriptorProto_TYPE_STRING.Enum(),
 	}

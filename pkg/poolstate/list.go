@@ -59,17 +59,14 @@ func (l *poolList) add(text poolText) error {
 	if err != nil {
 		return err
 	}
-	if i, listed := l.position[pool.ID]; listed {
-		if l.pools[i] != pool {
-			return fmt.Errorf("pool %s is already listed, with another protocol or other tokens", pool.ID)
-		}
-		return nil
-	}
 	if l.position == nil {
 		l.position = map[PoolID]int{}
 	}
-	l.position[pool.ID] = len(l.pools)
-	l.pools = append(l.pools, pool)
+	if i, listed := l.position[pool.ID]; !listed {
+		l.position[pool.ID], l.pools = len(l.pools), append(l.pools, pool)
+	} else if l.pools[i] != pool {
+		return fmt.Errorf("pool %s is already listed, with another protocol or other tokens", pool.ID)
+	}
 	return nil
 }
 

@@ -25,7 +25,7 @@ import (
 	"github.com/weir-data/weir/pkg/poolstate"
 )
 
-// realBlock is a recorded mainnet block.
+// realBlock is a real mainnet block.
 type realBlock struct {
 	*pb.Block
 	encoded []byte
@@ -211,7 +211,7 @@ func TestMainnetEverySurvivingWriteSetsItsColumns(t *testing.T) {
 }
 
 func TestMainnetEqualsTheContractsAnswers(t *testing.T) {
-	for name, edit := range map[string]func(*pb.Block){"as recorded": nil, "base": toBase, "no preimages": withoutPreimages} {
+	for name, edit := range map[string]func(*pb.Block){"as it came": nil, "base": toBase, "no preimages": withoutPreimages} {
 		t.Run(name, func(t *testing.T) {
 			compared := 0
 			for _, b := range realBlocks(t, "replayed") {

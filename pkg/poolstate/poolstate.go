@@ -6,6 +6,9 @@
 // parallel. [Compute] takes a whole Firehose block, or the cut of one that the
 // provider's modules make, and gives the same rows for both. The rows are a
 // protobuf message, which [Module.Descriptor] describes.
+//
+//	chain, _ := poolstate.BuiltinChain("mainnet")
+//	out, err := poolstate.Compute(chain, poolstate.DBOut, block, knownPools)
 package poolstate
 
 import (
@@ -47,42 +50,35 @@ func Compute(chain *Chain, m Module, input []byte, known Pools) (Output, error) 
 	if known == nil {
 		known = b.pools
 	}
-	message, err := computeRows(chain, m, b, known)
-	if err != nil {
-		return Output{}, err
-	}
-	return Output{Header: b.Header, Message: message}, nil
-}
-
-func computeRows(chain *Chain, m Module, b *block, known Pools) ([]byte, error) {
 	if b.outlined && !m.ReadsDigest() {
-		return nil, fmt.Errorf("%s needs whole logs, and this input is the digest cut", m)
+		return Output{}, fmt.Errorf("%s needs whole logs, and this input is the digest cut", m)
 	}
 	pools := registry{known: known, created: NewPoolSet(createdPools(chain, b)...)}
 	events, err := findEvents(chain, b, pools)
 	if err != nil {
-		return nil, err
+		return Output{}, err
 	}
 
 	w := newRowWriter(chain, b.Header)
 	if m == KeysOut {
 		w.writeKeys(events)
-		return w.finish()
+	} else {
+		w.writeManifest(events)
 	}
-	w.writeManifest(events)
-	if m == DigestOut {
-		return w.finish()
+	if m == DBOut || m == EventsOut {
+		changes, err := collectChanges(chain, b, pools, events)
+		if err != nil {
+			return Output{}, err
+		}
+		w.writeChangesets(changes)
 	}
-
-	changes, err := collectChanges(chain, b, pools, events)
-	if err != nil {
-		return nil, err
-	}
-	w.writeChangesets(changes)
 	if m == EventsOut {
 		w.writeEvents(events)
 	}
-	return w.finish()
+	if w.err != nil {
+		return Output{}, fmt.Errorf("encode the rows of %s: %w", m, w.err)
+	}
+	return Output{Header: b.Header, Message: w.message}, nil
 }
 
 // Created returns a Firehose block's header, and the pools that it creates.

@@ -77,8 +77,6 @@ func (w *rowWriter) write(field protowire.Number, orderingKey string, own proto.
 	w.sequence.Add(w.sequence, big.NewInt(1))
 }
 
-func (w *rowWriter) finish() ([]byte, error) { return w.message, w.err }
-
 // tally is one row of the manifest.
 type tally struct {
 	count             uint32

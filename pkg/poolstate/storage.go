@@ -45,7 +45,7 @@ func (r *storageReader) readCall(c *call) error {
 		if err != nil {
 			return err
 		}
-		// Some tracers record a write that changes nothing and some do not.
+		// Some tracers report a write that changes nothing and some do not.
 		if w.before == w.after {
 			continue
 		}

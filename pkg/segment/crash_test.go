@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// volatileDisk passes each call to the real disk, and tracks what of it a power
+// volatileDisk hands each call to the real disk, and tracks what of it a power
 // cut would leave. It calls step before each, which may make the call fail.
 type volatileDisk struct {
 	unsyncedDisk

@@ -78,7 +78,7 @@ func checkPreamble(file []byte, magic string) error {
 func marshalTail(footer *segmentv1.Footer) ([]byte, error) {
 	b, err := proto.Marshal(footer)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("encode a segment's footer: %w", err)
 	}
 	if len(b) > maxFooterSize {
 		return nil, fmt.Errorf("a footer of %d chunks is over the limit of %d bytes", len(footer.GetChunks()), maxFooterSize)

@@ -10,7 +10,7 @@ import (
 // does not sync: that outlasts a killed process, but after a power cut
 // ReadFile may find an earlier content, none, or [ErrDamaged].
 func (s *Spool) WriteFile(name string, data []byte, durable bool) error {
-	path, err := s.sideFilePath(name)
+	path, err := sideFilePath(s.dir, name)
 	if err != nil {
 		return err
 	}
@@ -34,24 +34,22 @@ func (s *Spool) WriteFile(name string, data []byte, durable bool) error {
 
 // ReadFile returns what WriteFile wrote, or an error that matches
 // [os.ErrNotExist] or [ErrDamaged].
-func (s *Spool) ReadFile(name string) ([]byte, error) {
-	path, err := s.sideFilePath(name)
+func (s *Spool) ReadFile(name string) ([]byte, error) { return ReadSideFile(s.dir, name) }
+
+// ReadSideFile is ReadFile for a spool that is not open.
+func ReadSideFile(dir, name string) ([]byte, error) {
+	path, err := sideFilePath(dir, name)
 	if err != nil {
 		return nil, err
 	}
 	return readSideFile(path)
 }
 
-// ReadSideFile is ReadFile for a spool that is not open.
-func ReadSideFile(dir, name string) ([]byte, error) {
-	return readSideFile(filepath.Join(dir, name+sideFileSuffix))
-}
-
-func (s *Spool) sideFilePath(name string) (string, error) {
+func sideFilePath(dir, name string) (string, error) {
 	if name != filepath.Base(name) {
 		return "", fmt.Errorf("%q is not a plain file name", name)
 	}
-	return filepath.Join(s.dir, name+sideFileSuffix), nil
+	return filepath.Join(dir, name+sideFileSuffix), nil
 }
 
 func readSideFile(path string) ([]byte, error) {

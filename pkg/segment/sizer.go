@@ -36,7 +36,7 @@ func (s *Sizer) Target() int64 {
 	return s.target
 }
 
-// Observe records that the database wrote a segment of so many bytes in that time.
+// Observe notes that the database wrote a segment of so many bytes in that time.
 func (s *Sizer) Observe(bytes int64, took time.Duration) {
 	if bytes <= 0 || took <= 0 {
 		return
@@ -55,7 +55,7 @@ func (s *Sizer) Observe(bytes int64, took time.Duration) {
 	s.target = min(max(next, minTarget), s.maxSize)
 }
 
-// Failed records that a write of so many bytes did not succeed, perhaps for taking too long.
+// Failed notes that a write of so many bytes did not succeed, perhaps for taking too long.
 func (s *Sizer) Failed(bytes int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

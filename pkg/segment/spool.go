@@ -85,12 +85,12 @@ func openSpool(d disk, dir string, o SpoolOptions) (*Spool, error) {
 	}
 	switch locked, err := s.lock.TryLock(); {
 	case err != nil:
-		return nil, err
+		return nil, fmt.Errorf("take its lock: %w", err)
 	case !locked:
 		return nil, fmt.Errorf("%w; give each extractor a spool directory of its own", ErrLocked)
 	}
 	if err := s.recover(cmp.Or(o.Log, slog.New(slog.DiscardHandler))); err != nil {
-		return nil, errors.Join(err, s.lock.Unlock())
+		return nil, errors.Join(fmt.Errorf("recover its segments: %w", err), s.lock.Unlock())
 	}
 	return s, nil
 }

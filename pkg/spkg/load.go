@@ -133,7 +133,11 @@ func download(ctx context.Context, address string) ([]byte, error) {
 	if resp.StatusCode != http.StatusOK {
 		return nil, fmt.Errorf("download: HTTP %d %s", resp.StatusCode, http.StatusText(resp.StatusCode))
 	}
-	return readLimited(resp.Body, resp.ContentLength)
+	data, err := readLimited(resp.Body, resp.ContentLength)
+	if err != nil {
+		return nil, fmt.Errorf("download: %w", err)
+	}
+	return data, nil
 }
 
 // readLimited refuses at once what announces itself as too large.

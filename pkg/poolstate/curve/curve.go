@@ -1,6 +1,10 @@
 // Package curve rebuilds a v3 or v4 pool's liquidity curve from its liquidity
 // changes, and from it the active liquidity and the principal reserves, in the
 // contracts' own integer arithmetic.
+//
+//	var c curve.Curve
+//	err := c.Apply(tickLower, tickUpper, delta) // for each change
+//	reserves, err := c.Reserves(sqrtPriceX96, tick)
 package curve
 
 import (

@@ -58,7 +58,7 @@ func TestReserves(t *testing.T) {
 		want            [3]string
 	}{
 		"rounds down":              {[]position{{-60, 60, 1}}, 0, 0, [3]string{"2995354955910780", "2995354955910780", unit}},
-		"passes 256 bits":          {[]position{{-887220, 887220, 1}}, 200000, 200000, [3]string{"45422633889328", "22015456048552198645701", unit}},
+		"exceeds 256 bits":         {[]position{{-887220, 887220, 1}}, 200000, 200000, [3]string{"45422633889328", "22015456048552198645701", unit}},
 		"goes by the stored tick":  {[]position{{-120, 120, 1}, {-60, 180, 2}}, -60, -61, [3]string{"32913150525884523", "2986382804598881", unit}},
 		"drops a tick that nets 0": {[]position{{60, 360, 1}, {360, 600, 1}}, 0, 0, [3]string{"26557655923226388", "0", "0"}},
 		"all withdrawn":            {[]position{{-60, 60, 1}, {-60, 60, -1}}, 0, 0, [3]string{"0", "0", "0"}},

@@ -3,6 +3,10 @@
 //
 // [Open] reads every file once, so that a bad one is refused before any block is
 // loaded, and so that the pools known at a block do not depend on where a run starts.
+//
+//	source, err := blockfiles.Open(ctx, paths, chain)
+//	blocks := source.Spans()[0]
+//	err = source.Stream(ctx, extractor.Request{Start: blocks.Start, Stop: blocks.Stop}, receiver)
 package blockfiles
 
 import (
@@ -51,7 +55,7 @@ type location struct {
 }
 
 // Open indexes the blocks in paths, each a file or a folder. A folder's
-// sub-folders, and its files of other names, are passed over.
+// sub-folders, and its files of other names, are left out.
 func Open(ctx context.Context, paths []string, chain *poolstate.Chain) (*Source, error) {
 	files, err := listFiles(paths)
 	if err != nil {

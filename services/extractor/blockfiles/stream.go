@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// maxOpenFiles is how many files whose blocks alternate are each read in one pass.
+	// maxOpenFiles is how many files whose blocks alternate are each read only once.
 	maxOpenFiles = 8
 	// maxEarlyBytes bounds the blocks that are kept because their file has them out of order.
 	maxEarlyBytes = 64 << 20
@@ -65,7 +65,7 @@ type fetcher struct {
 	// pending is the positions still to read in each file.
 	pending map[string]map[int]bool
 	open    []*reader // least recently used first
-	// early is the pending blocks that were passed on the way to another.
+	// early is the pending blocks that were read on the way to another.
 	early      map[location][]byte
 	earlyBytes int
 }
@@ -109,7 +109,7 @@ func (f *fetcher) fetch(at location) ([]byte, error) {
 	}
 }
 
-// takeReader returns a reader of the file that has not passed the position.
+// takeReader returns a reader of the file that is not beyond the position.
 func (f *fetcher) takeReader(at location) (*reader, error) {
 	if i := slices.IndexFunc(f.open, func(r *reader) bool { return r.file.Name() == at.path }); i >= 0 {
 		r := f.open[i]

@@ -38,7 +38,7 @@ func (c *Client) CheckChain(ctx context.Context, info Info, chain Chain) error {
 	if chain.Hash != "" {
 		switch hash, err := c.hashOf(ctx, chain.Number, info); {
 		case err != nil:
-			return err
+			return fmt.Errorf("asking for block %d, to check the chain: %w", chain.Number, err)
 		case bareHex(hash) == bareHex(chain.Hash):
 			return nil
 		case hash != "":

@@ -44,7 +44,7 @@ func (c *Client) Info(ctx context.Context) (Info, error) {
 		return c.endpoint.explain(err)
 	}
 	if _, err := retry(ctx, c, func(func()) (any, error) { return nil, c.endpoint.connect(ctx, ask) }); err != nil {
-		return Info{}, err
+		return Info{}, fmt.Errorf("asking for the endpoint's info: %w", err)
 	}
 	info := Info{First: answer.GetFirstStreamableBlockNum(), firstHash: answer.GetFirstStreamableBlockId(), answered: answer != nil}
 	for _, name := range append([]string{answer.GetChainName()}, answer.GetChainNameAliases()...) {

@@ -22,21 +22,21 @@ const (
 	reminderInterval = time.Minute
 )
 
-// ServerError is the gRPC status that ended a call, with secrets hidden.
-type ServerError struct {
+// serverError is the gRPC status that ended a call, with secrets hidden.
+type serverError struct {
 	Code    codes.Code
 	Message string
 }
 
-func (e *ServerError) Error() string { return fmt.Sprintf("%s: %s", e.Code, e.Message) }
+func (e *serverError) Error() string { return fmt.Sprintf("%s: %s", e.Code, e.Message) }
 
-func (e *ServerError) says(text string) bool {
+func (e *serverError) says(text string) bool {
 	return strings.Contains(strings.ToLower(e.Message), text)
 }
 
 // isInvalid reports whether the server took the request for invalid, in words that include text.
 func isInvalid(err error, text string) bool {
-	e, ok := errors.AsType[*ServerError](err)
+	e, ok := errors.AsType[*serverError](err)
 	return ok && e.Code == codes.InvalidArgument && e.says(text)
 }
 
@@ -58,7 +58,7 @@ func transient(err error) error { return transientError{err} }
 // explain turns a gRPC error into one that is safe to print, names its fix, and is marked if a retry may mend it.
 func (e *endpoint) explain(cause error) error {
 	s := status.Convert(cause)
-	err := &ServerError{Code: s.Code(), Message: e.redact(s.Message())}
+	err := &serverError{Code: s.Code(), Message: e.redact(s.Message())}
 	// gRPC reports these causes only as text.
 	switch code, says := s.Code(), err.says; {
 	case code == codes.ResourceExhausted && says("concurrent stream limit"):

@@ -129,7 +129,7 @@ func (r *run) explainEnd(ctx context.Context) (covered bool, err error) {
 	case errors.Is(err, errNoBlock):
 		return false, waitError{fmt.Errorf("the stream ended, and the endpoint has no block from %d on", next), "the endpoint's chain"}
 	case err != nil:
-		return false, err
+		return false, fmt.Errorf("asking for block %d, since the stream ended before it: %w", next, err)
 	}
 	r.ended, r.promised = false, true
 	return block.GetClock().GetNumber() >= r.rest.Stop, nil
