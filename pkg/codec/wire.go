@@ -119,7 +119,7 @@ func (r *reader) scan(m *message, fr frame, extent value) (int, bool) {
 			at       = pos
 		)
 		// Nearly every field has a tag of one byte, and then a length or value of one byte. Reading those
-		// here spares the call to the scanner, which would add 6% to the work of a row.
+		// here spares the call to the scanner, which would add 3% to the time of a row.
 		switch tag := encoded[pos]; {
 		case pos+1 >= len(encoded) || tag|encoded[pos+1] >= 0x80 || tag < 8 || tag&5 != 0:
 			if number, wireType, bits, pos = readField(encoded, pos); pos < 0 {
