@@ -2,9 +2,7 @@ package poolstate
 
 import (
 	"cmp"
-	"iter"
 	"slices"
-	"strings"
 	"sync"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -17,6 +15,8 @@ import (
 
 	schemav1 "github.com/weir-data/weir/api/proto/sf/substreams/sink/sql/schema/v1"
 	pb "github.com/weir-data/weir/api/proto/weir/poolstate/v1"
+	"github.com/weir-data/weir/pkg/descriptor"
+	"github.com/weir-data/weir/pkg/wire"
 )
 
 // This file describes and writes the tables of decoded events. Both follow
@@ -25,23 +25,12 @@ import (
 // firstArgumentField follows the fields of weir.poolstate.v1.Event.
 const firstArgumentField protowire.Number = 16
 
-// columns yields the arguments that have a column of their own, with its field number.
-func (t *eventType) columns() iter.Seq2[protowire.Number, *argument] {
-	return func(yield func(protowire.Number, *argument) bool) {
-		for i := range t.arguments {
-			if a := &t.arguments[i]; a.name != poolArgument && !yield(firstArgumentField+protowire.Number(i), a) {
-				return
-			}
-		}
-	}
-}
-
 func (w *rowWriter) writeEvents(events []event) {
 	var arguments []byte
 	for _, e := range events {
 		arguments = arguments[:0]
-		for field, a := range e.columns() {
-			arguments = a.appendField(arguments, field, e.value(a))
+		for _, a := range e.columns {
+			arguments = a.appendField(arguments, e.value(a))
 		}
 		row := &pb.Event{
 			Pool: e.poolText(), TxHash: e.tx.hash.String(), TxFrom: e.tx.from.String(),
@@ -52,21 +41,19 @@ func (w *rowWriter) writeEvents(events []event) {
 	}
 }
 
-func (a *argument) appendField(row []byte, field protowire.Number, value *word) []byte {
-	var text string
+func (a *argument) appendField(row []byte, value *word) []byte {
 	switch a.kind {
 	case "bool":
-		return protowire.AppendVarint(protowire.AppendTag(row, field, protowire.VarintType), protowire.EncodeBool(*value != word{}))
+		return wire.AppendVarint(row, a.field, protowire.EncodeBool(*value != word{}))
 	case "address":
-		text = value.address().String()
+		return wire.AppendBytes(row, a.field, value.address().String())
 	case "bytes":
-		text = hexText(value[:])
+		return wire.AppendBytes(row, a.field, hexText(value[:]))
 	case "int":
-		text = value.signed().String()
-	case "uint":
-		text = value.unsigned().String()
+		return wire.AppendBytes(row, a.field, value.signed().String())
+	default:
+		return wire.AppendBytes(row, a.field, value.unsigned().String())
 	}
-	return protowire.AppendString(protowire.AppendTag(row, field, protowire.BytesType), text)
 }
 
 // eventsOutDescriptor is DbOut with one more list of rows for each event type.
@@ -84,13 +71,7 @@ var eventsOutDescriptor = sync.OnceValue(func() protoreflect.MessageDescriptor {
 	for i, t := range eventTypes {
 		table := t.describeTable()
 		file.MessageType = append(file.MessageType, table)
-		root.Field = append(root.Field, &descriptorpb.FieldDescriptorProto{
-			Name:     new(t.name),
-			Number:   new(int32(firstEventField) + int32(i)),
-			Label:    descriptorpb.FieldDescriptorProto_LABEL_REPEATED.Enum(),
-			Type:     descriptorpb.FieldDescriptorProto_TYPE_MESSAGE.Enum(),
-			TypeName: new("." + file.GetPackage() + "." + table.GetName()),
-		})
+		root.Field = append(root.Field, descriptor.ListField(t.name, int(firstEventField)+i, output.Package().Append(protoreflect.Name(table.GetName()))))
 	}
 	built, err := protodesc.NewFile(file, protoregistry.GlobalFiles)
 	if err != nil {
@@ -100,23 +81,19 @@ var eventsOutDescriptor = sync.OnceValue(func() protoreflect.MessageDescriptor {
 })
 
 func (t *eventType) describeTable() *descriptorpb.DescriptorProto {
-	var name strings.Builder
-	for part := range strings.SplitSeq(t.name, "_") {
-		name.WriteString(strings.ToUpper(part[:1]) + part[1:])
-	}
 	table := protodesc.ToDescriptorProto((&pb.Event{}).ProtoReflect().Descriptor())
-	table.Name, table.Options = new(name.String()), &descriptorpb.MessageOptions{}
+	table.Name, table.Options = new(descriptor.PascalCase(t.name)), &descriptorpb.MessageOptions{}
 	proto.SetExtension(table.Options, schemav1.E_Table, &schemav1.Table{Name: t.name})
-	for field, a := range t.columns() {
-		table.Field = append(table.Field, a.describeField(field))
+	for _, a := range t.columns {
+		table.Field = append(table.Field, a.describeField())
 	}
 	return table
 }
 
-func (a *argument) describeField(number protowire.Number) *descriptorpb.FieldDescriptorProto {
+func (a *argument) describeField() *descriptorpb.FieldDescriptorProto {
 	field := &descriptorpb.FieldDescriptorProto{
 		Name:   new(a.name),
-		Number: new(int32(number)),
+		Number: new(int32(a.field)),
 		Label:  descriptorpb.FieldDescriptorProto_LABEL_OPTIONAL.Enum(),
 		Type:   descriptorpb.FieldDescriptorProto_TYPE_STRING.Enum(),
 	}

@@ -5,9 +5,13 @@ import (
 	"errors"
 
 	pbrpc "github.com/streamingfast/substreams/pb/sf/substreams/rpc/v2"
+	"google.golang.org/grpc/encoding"
+	grpcproto "google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
+
+	"github.com/weir-data/weir/pkg/wire"
 )
 
 // payloadPath is Response.block_scoped_data.output.map_output.value.
@@ -21,18 +25,9 @@ type response struct {
 
 // responseCodec copies a module's output once, out of the transport's buffers.
 // The standard codec copies it twice: to join the frames, and to unmarshal.
-type responseCodec struct{}
+type responseCodec struct{ encoding.CodecV2 }
 
-func (responseCodec) Name() string { return "proto" }
-
-func (responseCodec) Marshal(v any) (mem.BufferSlice, error) {
-	m, ok := v.(proto.Message)
-	if !ok {
-		return nil, errors.ErrUnsupported
-	}
-	b, err := proto.Marshal(m)
-	return mem.BufferSlice{mem.SliceBuffer(b)}, err
-}
+func newResponseCodec() responseCodec { return responseCodec{encoding.GetCodecV2(grpcproto.Name)} }
 
 func (responseCodec) Unmarshal(data mem.BufferSlice, v any) error {
 	r, ok := v.(*response)
@@ -43,11 +38,7 @@ func (responseCodec) Unmarshal(data mem.BufferSlice, v any) error {
 	for i, frame := range data {
 		frames[i] = frame.ReadOnlyData()
 	}
-	return r.unmarshal(bytes.Join(frames, nil)) // unlike make, Join does not clear the memory first
-}
-
-// unmarshal takes b for its own.
-func (r *response) unmarshal(b []byte) error {
+	b := bytes.Join(frames, nil) // unlike make, Join does not clear the memory first
 	r.Response, r.payload = new(pbrpc.Response), takeField(b, payloadPath)
 	// Beside a payload, to keep the unknown fields would copy it again.
 	return proto.UnmarshalOptions{DiscardUnknown: r.payload != nil}.Unmarshal(b, r.Response)
@@ -57,27 +48,18 @@ func (r *response) unmarshal(b []byte) error {
 const spareField = 15
 
 // takeField returns the bytes field at path, and renumbers it in b so that
-// Unmarshal passes over it. What is malformed is left for Unmarshal to refuse.
+// Unmarshal skips it. What is malformed is left for Unmarshal to refuse.
 func takeField(b []byte, path []protowire.Number) (value []byte) {
-	for len(b) > 0 {
-		number, kind, tagSize := protowire.ConsumeTag(b)
-		if tagSize < 0 {
-			break
+	for f := wire.Scan(b); f.Next(); {
+		if !f.Is(path[0], wire.Bytes) {
+			continue
 		}
-		size := protowire.ConsumeFieldValue(number, kind, b[tagSize:])
-		if size < 0 {
-			break
+		if len(path) == 1 {
+			tag := f.Field()
+			value, tag[0] = f.Bytes(), tag[0]&0x80|byte(spareField<<3|wire.Bytes)
+		} else if found := takeField(f.Bytes(), path[1:]); found != nil {
+			value = found
 		}
-		if number == path[0] && kind == protowire.BytesType {
-			inner, _ := protowire.ConsumeBytes(b[tagSize:])
-			if len(path) == 1 {
-				value = inner
-				b[0] = b[0]&0x80 | byte(protowire.EncodeTag(spareField, kind))
-			} else if found := takeField(inner, path[1:]); found != nil {
-				value = found
-			}
-		}
-		b = b[tagSize+size:]
 	}
 	return value
 }
