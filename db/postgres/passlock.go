@@ -100,7 +100,7 @@ func takePassLock(ctx context.Context, conn *pgx.Conn, schemaName string, waitin
 	return err
 }
 
-// dial opens a connection outside the pool, so that a pass of hours takes none from segments.
+// dial opens a connection outside the limit, so that a pass of hours takes none from segments.
 func (pg *Database) dial(ctx context.Context) (conn *pgx.Conn, hangUp func(), err error) {
 	if conn, err = pg.conns.dial(ctx); err != nil {
 		return nil, nil, err

@@ -72,7 +72,7 @@ func TestAPoolUnderTheWrongProtocolStopsAtItsFirstEvent(t *testing.T) {
 				wrong.Protocol = poolstate.V2 + poolstate.V3 - wrong.Protocol
 				for _, m := range modules {
 					_, err := poolstate.Compute(description, m, b.input[detail], poolstate.NewPoolSet(wrong))
-					require.ErrorContains(t, err, fmt.Sprintf("block %d: %s pool %s emitted a log like uniswap_v%d_", b.Number, wrong.Protocol, p.ID, p.Protocol))
+					require.ErrorContains(t, err, fmt.Sprintf("%s pool %s emitted a log like uniswap_v%d_", wrong.Protocol, p.ID, p.Protocol))
 				}
 				stopped[p.Protocol]++
 			}

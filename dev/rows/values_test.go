@@ -19,7 +19,6 @@ import (
 	"github.com/weir-data/weir/dev/testdb"
 	"github.com/weir-data/weir/internal/prototest"
 	"github.com/weir-data/weir/pkg/codec"
-	"github.com/weir-data/weir/pkg/dbchanges"
 	"github.com/weir-data/weir/services/extractor"
 )
 

@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"github.com/weir-data/weir/kinds"
-	"github.com/weir-data/weir/pkg/dbchanges"
 	"github.com/weir-data/weir/pkg/protofile"
 	"github.com/weir-data/weir/pkg/spkg"
 	"github.com/weir-data/weir/services/extractor"
@@ -31,7 +30,7 @@ func load(ctx context.Context, req kinds.Request, pkg *spkg.Package) (*kinds.Pro
 	if err != nil {
 		return nil, err
 	}
-	mapper, err := dbchanges.New(events)
+	mapper, err := New(events)
 	if err != nil {
 		return nil, err
 	}

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/weir-data/weir/kinds/pools/blockfiles"
 	"github.com/weir-data/weir/pkg/notebook"
 	"github.com/weir-data/weir/pkg/poolstate"
 	"github.com/weir-data/weir/pkg/span"
-	"github.com/weir-data/weir/services/extractor/blockfiles"
 	"github.com/weir-data/weir/services/verify"
 )
 
@@ -56,7 +56,7 @@ func (k *known) prepare(ctx context.Context, book *notebook.Book) (span.Set, err
 	r := newRegister(book)
 	if unknown := r.unseen(k.stop).Minus(r.blocks(listedKey)).Minus(r.blocks(waivedKey)); len(unknown) > 0 {
 		return nil, fmt.Errorf("the files follow blocks %s, whose new pools Weir does not know, so those would have no rows: "+
-			"add the files of those blocks, list the pools with --pools, or pass --new-pools-only to do without them (docs/pool-state.md)", unknown[0])
+			"add the files of those blocks, list the pools with --pools, or give --new-pools-only to do without them (docs/pool-state.md)", unknown[0])
 	}
 	again := blocksOf(r.outdated()).Plus(r.doubtful()...)
 	if k.list.Replace { // Nothing says what the list was that these had.
@@ -151,7 +151,7 @@ func (p *program) prepareEndpoint(ctx context.Context, book *notebook.Book) (spa
 	for id := range strings.FieldsSeq(book.Get(streamedKey).Value) {
 		if !given[id] && !list.Replace {
 			return nil, fmt.Errorf("the dataset was streamed with a list of pools, and without it pool %s would go stale: "+
-				"give --pools again, or pass --replace-pools to do without", id)
+				"give --pools again, or give --replace-pools to do without", id)
 		}
 	}
 	if len(list.pools) > 0 || list.Replace && book.Get(streamedKey).Value != "" {

@@ -18,12 +18,12 @@ import (
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
 	"github.com/weir-data/weir/kinds"
+	"github.com/weir-data/weir/kinds/pools/blockfiles"
 	"github.com/weir-data/weir/pkg/ledger"
 	"github.com/weir-data/weir/pkg/poolstate"
 	"github.com/weir-data/weir/pkg/span"
 	"github.com/weir-data/weir/pkg/spkg"
 	"github.com/weir-data/weir/services/extractor"
-	"github.com/weir-data/weir/services/extractor/blockfiles"
 	"github.com/weir-data/weir/services/extractor/stream"
 	"github.com/weir-data/weir/substreams"
 )

@@ -16,7 +16,7 @@ func (m Module) sameChain(next Module, rename bool) (Module, error) {
 		return m, Refusef("the dataset is of chain %q, not %q: change the endpoint or the chain's name, or %s", was[0], is[0], elsewhere)
 	case !rename:
 		return m, Refusef("the dataset is said to be of chain %q, and the endpoint serves %q: change the endpoint, "+
-			"or, if the dataset has been of that chain all along, pass --allow-additions once", was[0], is[0])
+			"or, if the dataset has been of that chain all along, give --allow-additions once", was[0], is[0])
 	default:
 		m.Chain, m.Recipe = next.Chain, Complete(m.Recipe, nil)
 		m.Recipe.Network = next.Recipe.GetNetwork()

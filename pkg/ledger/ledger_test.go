@@ -195,7 +195,7 @@ func TestOpen(t *testing.T) {
 		"module": {change: func(d *Dataset) { d.Module.Name = "n" }, want: `module "m", not "n"`},
 		"type":   {change: func(d *Dataset) { d.Layout.Tables[0].Columns[0].Type = schema.Int32 }, want: "the tables differ"},
 		"hash":   {change: func(d *Dataset) { d.Module.Hash = "2" }, want: "has hash 2", allowedAsAnExtra: true},
-		"table":  {change: func(d *Dataset) { d.Layout.Tables = append(d.Layout.Tables, schema.Table{Name: "u"}) }, want: `adds table "u": pass --allow-additions`, allowedAsAnExtra: true},
+		"table":  {change: func(d *Dataset) { d.Layout.Tables = append(d.Layout.Tables, schema.Table{Name: "u"}) }, want: `adds table "u": give --allow-additions`, allowedAsAnExtra: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			l := &Ledger{Dataset: dataset(func(d *Dataset) { d.ID = "old" })}

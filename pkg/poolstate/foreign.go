@@ -16,7 +16,7 @@ func foreignFactory(p Protocol, address Address, what string) error {
 
 // foreignPool is the error for a pool that did what.
 func foreignPool(pool Pool, what string) error {
-	return fmt.Errorf("%s pool %s %s, which Uniswap's own code cannot do: if a list of pools names it, correct or remove that entry, "+
+	return fmt.Errorf("%s pool %s %s, which Uniswap's own code cannot do: if a list of pools names it, correct or remove that entry (a dataset forgets one only with --replace-pools), "+
 		"and otherwise %s in the chain's file", pool.Protocol, pool.ID, what, chainKeyOf[pool.Protocol])
 }
 

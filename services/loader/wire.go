@@ -6,7 +6,8 @@ import (
 	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/mem"
-	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/weir-data/weir/pkg/wire"
 )
 
 // pieceField is the number of ApplyRequest.piece.
@@ -17,12 +18,8 @@ type pieceMessage []byte
 
 // piece is nil unless the message is a piece and nothing else.
 func (m pieceMessage) piece() []byte {
-	number, kind, tagSize := protowire.ConsumeTag(m)
-	if number != pieceField || kind != protowire.BytesType {
-		return nil
-	}
-	if piece, size := protowire.ConsumeBytes(m[tagSize:]); tagSize+size == len(m) {
-		return piece
+	if f := wire.Scan(m); f.Next() && f.Is(pieceField, wire.Bytes) && len(f.Field()) == len(m) {
+		return f.Bytes()
 	}
 	return nil
 }

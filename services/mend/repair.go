@@ -78,7 +78,7 @@ func (r Repair) Mend(ctx context.Context, damaged, disputed span.Set) (o Outcome
 	leave(damaged.Minus(l.Repairable(damaged, noSpool == nil)), "another writer has yet to load it; if that one has gone, run `weir sink` for the range")
 	leave(damaged.Minus(r.Available), "the source does not have it")
 	if !r.DropExtra {
-		leave(disputed, "the source lacks what the dataset has; check it against another, or pass --drop-extra-events")
+		leave(disputed, "the source lacks what the dataset has; check it against another, or give --drop-extra-events")
 	}
 	if o.Left = damaged.Minus(o.Reloaded); len(o.Reloaded) == 0 {
 		return o, nil

@@ -1,4 +1,4 @@
-package dbchanges_test
+package changes
 
 import (
 	"fmt"
@@ -15,7 +15,6 @@ import (
 	"google.golang.org/protobuf/types/dynamicpb"
 
 	"github.com/weir-data/weir/internal/prototest"
-	"github.com/weir-data/weir/pkg/dbchanges"
 	"github.com/weir-data/weir/pkg/schema"
 )
 
@@ -41,8 +40,8 @@ enum Side { BUY = 0; SELL = 1; }
 message UniswapV3Pool { option (schema.table) = {primary_key_column: "address"}; string address = 1; }
 message Renamed { option (schema.table) = {name: "other_name"}; string a = 1; int32 b = 2; }`
 
-func setUp(t testing.TB) (*dbchanges.Mapper, protoreflect.MessageDescriptor) {
-	m, err := dbchanges.New(prototest.File(t, eventsProto))
+func setUp(t testing.TB) (*Mapper, protoreflect.MessageDescriptor) {
+	m, err := New(prototest.File(t, eventsProto))
 	require.NoError(t, err)
 	return m, prototest.Message(t, changesProto, "DatabaseChanges")
 }
@@ -72,7 +71,7 @@ func TestTables(t *testing.T) {
 	assert.Equal(t, schema.Struct, fee.Type)
 	assert.Equal(t, []string{"address"}, s.Layout.Tables[2].PrimaryKey)
 
-	_, err = dbchanges.New(prototest.File(t, `enum E { A = 0; }`))
+	_, err = New(prototest.File(t, `enum E { A = 0; }`))
 	require.ErrorContains(t, err, "declares no table")
 }
 
@@ -132,9 +131,9 @@ func TestTextThatIsNotUTF8PassesThrough(t *testing.T) {
 	const tables = `syntax = "proto2"; message Fee { optional string to = 1; repeated Fee parts = 2; optional bytes raw = 3; }
 		message Erc20Transfer { optional string id = 1; repeated string tags = 2; optional Fee fee = 3; map<string, string> names = 4; }`
 	// A proto2 twin lets the protobuf library read what a proto3 file gave.
-	twin, err := dbchanges.New(prototest.File(t, tables))
+	twin, err := New(prototest.File(t, tables))
 	require.NoError(t, err)
-	m, err := dbchanges.New(prototest.File(t, strings.NewReplacer("proto2", "proto3", "optional ", "").Replace(tables)))
+	m, err := New(prototest.File(t, strings.NewReplacer("proto2", "proto3", "optional ", "").Replace(tables)))
 	require.NoError(t, err)
 	changes := prototest.Message(t, `syntax = "proto2";`+strings.NewReplacer(
 		"  string table", "optional string table", "uint64 ordinal", "optional uint64 ordinal", "int32 operation", "optional int32 operation",
@@ -158,7 +157,7 @@ func TestTextThatIsNotUTF8PassesThrough(t *testing.T) {
 }
 
 func TestAnExistingDatasetsFileIsNotRefused(t *testing.T) {
-	_, err := dbchanges.New(prototest.File(t, `message Row { uint64 n = 1 [(schema.field).convertTo.uint256 = {}]; }`))
+	_, err := New(prototest.File(t, `message Row { uint64 n = 1 [(schema.field).convertTo.uint256 = {}]; }`))
 	require.NoError(t, err)
 }
 

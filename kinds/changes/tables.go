@@ -1,12 +1,12 @@
-// Package dbchanges maps the row inserts of a DatabaseChanges output onto messages that the user declares.
+// Package changes maps the row inserts of a DatabaseChanges output onto messages that the user declares.
 //
 // DatabaseChanges carries every value as text and describes no table. Given a .proto file with a message for each
 // table, a [Mapper] rewrites each block as one ordinary message, which then takes the same path as any other output.
 //
-//	mapper, err := dbchanges.New(file)
+//	mapper, err := New(file)
 //	tables, err := schema.Derive(mapper.Output(), options)
 //	message, err := mapper.Map(changes) // for each block
-package dbchanges
+package changes
 
 import (
 	"fmt"

@@ -1,4 +1,4 @@
-package dbchanges
+package changes
 
 import (
 	"bytes"
