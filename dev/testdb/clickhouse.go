@@ -48,6 +48,8 @@ type clickHouse struct {
 	program  string
 	embedded bool
 	httpPort int
+	// moreConfig is added to a whole server's configuration.
+	moreConfig string
 }
 
 // The embedded engine lives as long as its last query does, so that query never ends.
@@ -81,8 +83,8 @@ const (
 	</server></openSSL>`
 )
 
-func (c clickHouse) command(s *Server) (*exec.Cmd, error) {
-	data, o := s.path("data"), s.options
+func (c clickHouse) command(d *Daemon) (*exec.Cmd, error) {
+	data, o := d.path("data"), d.options
 	if err := os.MkdirAll(data, 0o755); err != nil {
 		return nil, err
 	}
@@ -98,7 +100,7 @@ func (c clickHouse) command(s *Server) (*exec.Cmd, error) {
 		if o.Certificate != "" {
 			port = fmt.Sprintf(securePort, o.Port, html.EscapeString(o.Certificate), html.EscapeString(o.Key))
 		}
-		if err := os.WriteFile(s.path("config.xml"), fmt.Appendf(nil, clickHouseConfig, html.EscapeString(data), c.httpPort, port), 0o644); err != nil {
+		if err := os.WriteFile(d.path("config.xml"), fmt.Appendf(nil, clickHouseConfig, html.EscapeString(data), c.httpPort, port+c.moreConfig), 0o644); err != nil {
 			return nil, err
 		}
 		cmd = exec.Command(c.program, "server", "--config-file=config.xml")
@@ -111,15 +113,17 @@ func (c clickHouse) command(s *Server) (*exec.Cmd, error) {
 
 func (clickHouse) quitSignal() syscall.Signal { return syscall.SIGKILL }
 
-func (clickHouse) dsn(s *Server, database string) string {
-	dsn := fmt.Sprintf("clickhouse://default@%s/%s", s.Addr(), url.PathEscape(database))
-	if s.options.Certificate != "" {
+func (c clickHouse) ping(ctx context.Context, d *Daemon) error { return c.exec(ctx, d, "SELECT 1") }
+
+func (clickHouse) dsn(d *Daemon, database string) string {
+	dsn := fmt.Sprintf("clickhouse://default@%s/%s", d.Addr(), url.PathEscape(database))
+	if d.options.Certificate != "" {
 		dsn += "?secure=true&skip_verify=true"
 	}
 	return dsn
 }
 
-func (c clickHouse) exec(ctx context.Context, _ *Server, statement string) error {
+func (c clickHouse) exec(ctx context.Context, _ *Daemon, statement string) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+loopback(c.httpPort), strings.NewReader(statement))
 	if err != nil {
 		return err

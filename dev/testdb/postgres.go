@@ -34,9 +34,9 @@ func Psql(t testing.TB) string {
 
 type postgres struct{ program string }
 
-func (p postgres) command(s *Server) (*exec.Cmd, error) {
-	if _, err := os.Stat(s.path("data")); errors.Is(err, fs.ErrNotExist) {
-		initdb, err := s.unprivileged(filepath.Join(filepath.Dir(p.program), "initdb"), "--pgdata", s.path("data"),
+func (p postgres) command(d *Daemon) (*exec.Cmd, error) {
+	if _, err := os.Stat(d.path("data")); errors.Is(err, fs.ErrNotExist) {
+		initdb, err := d.unprivileged(filepath.Join(filepath.Dir(p.program), "initdb"), "--pgdata", d.path("data"),
 			"--username=weir", "--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync")
 		if err != nil {
 			return nil, err
@@ -46,33 +46,33 @@ func (p postgres) command(s *Server) (*exec.Cmd, error) {
 		}
 	}
 	args := []string{
-		"-D", s.path("data"), "-p", strconv.Itoa(s.options.Port),
+		"-D", d.path("data"), "-p", strconv.Itoa(d.options.Port),
 		"--listen_addresses=127.0.0.1", "--unix_socket_directories=", "--timezone=UTC", "--max_connections=200",
 		"--dynamic_shared_memory_type=mmap", // A killed server leaves nothing in /dev/shm.
 	}
-	if s.options.NoSync {
+	if d.options.NoSync {
 		args = append(args, "--fsync=off", "--full_page_writes=off")
 	}
-	if s.options.Certificate != "" {
+	if d.options.Certificate != "" {
 		// The server takes only a key that is its own user's.
-		for name, path := range map[string]string{"server.crt": s.options.Certificate, "server.key": s.options.Key} {
-			if err := s.copyIn(path, filepath.Join("data", name)); err != nil {
+		for name, path := range map[string]string{"server.crt": d.options.Certificate, "server.key": d.options.Key} {
+			if err := d.copyIn(path, filepath.Join("data", name)); err != nil {
 				return nil, err
 			}
 		}
 		args = append(args, "--ssl=on")
 	}
-	return s.unprivileged(p.program, args...)
+	return d.unprivileged(p.program, args...)
 }
 
 // copyIn copies a file into the server's directory, for the server's user alone.
-func (s *Server) copyIn(path, name string) error {
+func (d *Daemon) copyIn(path, name string) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	install, err := s.unprivileged("sh", "-c", `umask 077 && cat >"$0"`, name)
+	install, err := d.unprivileged("sh", "-c", `umask 077 && cat >"$0"`, name)
 	if err != nil {
 		return err
 	}
@@ -82,16 +82,18 @@ func (s *Server) copyIn(path, name string) error {
 
 func (postgres) quitSignal() syscall.Signal { return syscall.SIGQUIT }
 
-func (postgres) dsn(s *Server, database string) string {
+func (p postgres) ping(ctx context.Context, d *Daemon) error { return p.exec(ctx, d, "SELECT 1") }
+
+func (postgres) dsn(d *Daemon, database string) string {
 	mode := "disable"
-	if s.options.Certificate != "" {
+	if d.options.Certificate != "" {
 		mode = "require"
 	}
-	return fmt.Sprintf("postgres://weir@%s/%s?sslmode=%s", s.Addr(), url.PathEscape(database), mode)
+	return fmt.Sprintf("postgres://weir@%s/%s?sslmode=%s", d.Addr(), url.PathEscape(database), mode)
 }
 
-func (postgres) exec(ctx context.Context, s *Server, statement string) error {
-	conn, err := pgconn.Connect(ctx, s.DSN("postgres"))
+func (p postgres) exec(ctx context.Context, d *Daemon, statement string) error {
+	conn, err := pgconn.Connect(ctx, p.dsn(d, "postgres"))
 	if err != nil {
 		return err
 	}
@@ -130,16 +132,16 @@ server_round_robin = 1
 max_client_conn = 500
 `
 
-func (b pgBouncer) command(s *Server) (*exec.Cmd, error) {
+func (b pgBouncer) command(d *Daemon) (*exec.Cmd, error) {
 	program, err := toolPath("pgbouncer", "")
 	if err != nil {
 		return nil, err
 	}
-	config := fmt.Appendf(nil, pgBouncerConfig, b.target.Hostname(), b.target.Port(), s.options.Port)
-	if err := os.WriteFile(s.path("pgbouncer.ini"), config, 0o644); err != nil {
+	config := fmt.Appendf(nil, pgBouncerConfig, b.target.Hostname(), b.target.Port(), d.options.Port)
+	if err := os.WriteFile(d.path("pgbouncer.ini"), config, 0o644); err != nil {
 		return nil, err
 	}
-	return s.unprivileged(program, s.path("pgbouncer.ini"))
+	return d.unprivileged(program, d.path("pgbouncer.ini"))
 }
 
 func (pgBouncer) quitSignal() syscall.Signal { return syscall.SIGKILL }

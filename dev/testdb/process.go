@@ -18,25 +18,25 @@ import (
 const processFile = "process"
 
 // PID returns the id of the server's main process.
-func (s *Server) PID() int { return s.pid }
+func (d *Daemon) PID() int { return d.pid }
 
 // CPU returns the processor time that the server and all of its processes have used since it started.
-func (s *Server) CPU() time.Duration {
+func (d *Daemon) CPU() time.Duration {
 	var total time.Duration
-	for _, p := range s.processes() {
+	for _, p := range d.processes() {
 		total += p.cpu
 	}
 	return total
 }
 
 // Pause freezes every process of the server, as a suspended machine would be.
-func (s *Server) Pause() {
-	if s.exited == nil {
+func (d *Daemon) Pause() {
+	if d.exited == nil {
 		return
 	}
 	// The main process goes first, so that it starts no other behind our back.
-	freeze(s.pid)
-	for _, p := range s.processes() {
+	freeze(d.pid)
+	for _, p := range d.processes() {
 		freeze(p.pid)
 	}
 }
@@ -46,28 +46,28 @@ func freeze(pid int) {
 	await(pid, func(p process) bool { return p.state == "T" })
 }
 
-// Resume undoes [Server.Pause].
-func (s *Server) Resume() {
-	for _, p := range s.processes() {
+// Resume undoes [Daemon.Pause].
+func (d *Daemon) Resume() {
+	for _, p := range d.processes() {
 		signal(syscall.SIGCONT, p.pid)
 	}
 }
 
 // Kill sends SIGKILL to every process of the server, and waits until they are gone.
-func (s *Server) Kill() {
-	if s.exited == nil {
+func (d *Daemon) Kill() {
+	if d.exited == nil {
 		return
 	}
-	freeze(s.pid)
-	all := s.processes()
+	freeze(d.pid)
+	all := d.processes()
 	for _, p := range all {
 		signal(syscall.SIGKILL, p.pid)
 	}
 	for _, p := range all {
 		awaitExit(p.pid)
 	}
-	<-s.exited
-	s.exited = nil
+	<-d.exited
+	d.exited = nil
 }
 
 // StopDetached stops the server that was started in dir with [Options.Detached], if it still runs.
@@ -93,9 +93,9 @@ func StopDetached(dir string) error {
 	return os.Remove(filepath.Join(dir, processFile))
 }
 
-func (s *Server) recordProcess() error {
-	p, _ := readProcess(s.pid)
-	return os.WriteFile(s.path(processFile), fmt.Appendln(nil, s.pid, p.started, int(s.engine.quitSignal())), 0o644)
+func (d *Daemon) recordProcess() error {
+	p, _ := readProcess(d.pid)
+	return os.WriteFile(d.path(processFile), fmt.Appendln(nil, d.pid, p.started, int(d.program.quitSignal())), 0o644)
 }
 
 // signal ignores the one error that can occur: the process has already ended.
@@ -111,8 +111,8 @@ type process struct {
 
 // processes lists the main process and its children. PostgreSQL puts each child in a session of
 // its own, so no process group covers them.
-func (s *Server) processes() []process {
-	if s.exited == nil {
+func (d *Daemon) processes() []process {
+	if d.exited == nil {
 		return nil
 	}
 	entries, _ := os.ReadDir("/proc")
@@ -122,7 +122,7 @@ func (s *Server) processes() []process {
 		if err != nil {
 			continue
 		}
-		if p, ok := readProcess(pid); ok && (pid == s.pid || p.parent == s.pid) {
+		if p, ok := readProcess(pid); ok && (pid == d.pid || p.parent == d.pid) {
 			found = append(found, p)
 		}
 	}
@@ -160,9 +160,9 @@ func await(pid int, wanted func(process) bool) {
 func awaitExit(pid int) { await(pid, func(process) bool { return false }) }
 
 // unprivileged returns a command that runs in the server's directory, and as nobody if we are root.
-func (s *Server) unprivileged(program string, args ...string) (*exec.Cmd, error) {
+func (d *Daemon) unprivileged(program string, args ...string) (*exec.Cmd, error) {
 	cmd := exec.Command(program, args...)
-	cmd.Dir = s.options.Dir
+	cmd.Dir = d.options.Dir
 	cmd.SysProcAttr = &syscall.SysProcAttr{}
 	if os.Geteuid() != 0 {
 		return cmd, nil
@@ -174,5 +174,5 @@ func (s *Server) unprivileged(program string, args ...string) (*exec.Cmd, error)
 	uid, _ := strconv.Atoi(nobody.Uid)
 	gid, _ := strconv.Atoi(nobody.Gid)
 	cmd.SysProcAttr.Credential = &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
-	return cmd, os.Chown(s.options.Dir, uid, gid)
+	return cmd, os.Chown(d.options.Dir, uid, gid)
 }

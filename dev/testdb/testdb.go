@@ -10,12 +10,13 @@
 //	}
 //
 // A test that kills, pauses or restores its server takes one of its own, from [NewPostgres] or
-// [NewClickHouse]. Programs use [StartPostgres] and [StartClickHouse]. Every server dies with the
-// process that started it, unless it is [Options.Detached].
+// [NewClickHouse], or two ClickHouse replicas from [NewCluster]. Programs use [StartPostgres] and
+// [StartClickHouse]. Every server dies with the process that started it, unless it is [Options.Detached].
 package testdb
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"sync"
 	"testing"
@@ -92,7 +93,7 @@ func (s *Server) Database(t testing.TB) string {
 	return must(s.NewDatabase())(t)
 }
 
-func closeWith(t testing.TB, s *Server) *Server {
+func closeWith[S io.Closer](t testing.TB, s S) S {
 	t.Cleanup(func() {
 		if err := s.Close(); err != nil {
 			t.Error(err)

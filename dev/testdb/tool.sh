@@ -44,7 +44,7 @@ from_conda() {
 	local prefix=$PWD
 	cd ..
 	rmdir "$prefix"
-	micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$1"
+	micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@"
 	cd "$prefix"
 }
 
@@ -112,6 +112,33 @@ from_pypi_chdb() {
 	chmod +x "bin/$name"
 }
 
+# from_maven MAIN_CLASS GROUP:ARTIFACT:VERSION... makes a program of exactly those jars. The machine's
+# own Maven and Java come first, since they know its mirrors and certificates.
+from_maven() {
+	local main=$1 jar group artifact version
+	shift
+	if ! command -v mvn >/dev/null; then
+		from_conda maven=3.9.16 openjdk=21
+		export PATH=$PWD/bin:$PATH JAVA_HOME=$PWD/lib/jvm
+	fi
+	need java
+	{
+		echo '<project><modelVersion>4.0.0</modelVersion><groupId>weir</groupId><artifactId>tool</artifactId><version>1</version><dependencies>'
+		for jar; do
+			IFS=: read -r group artifact version <<<"$jar"
+			echo "<dependency><groupId>$group</groupId><artifactId>$artifact</artifactId><version>$version</version>"
+			echo '<exclusions><exclusion><groupId>*</groupId><artifactId>*</artifactId></exclusion></exclusions></dependency>'
+		done
+		echo '</dependencies></project>'
+	} >pom.xml
+	mvn --batch-mode --quiet --strict-checksums -Dmaven.repo.local="$PWD/repository" -DoutputDirectory=jars \
+		org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies
+	rm -rf repository
+	mkdir -p bin
+	printf '#!/bin/sh\nexec "%s" -cp "%s/jars/*" %s "$@"\n' "$(command -v java)" "$PWD" "$main" >"bin/$name"
+	chmod +x "bin/$name"
+}
+
 # first_of PATH... prints the first that is a program.
 first_of() {
 	local path
@@ -144,6 +171,11 @@ protoc-gen-go-grpc) go_tool google.golang.org/grpc/cmd/protoc-gen-go-grpc 1.6.2 
 chdb) provide "$cache/chdb-3.4.0" from_chdb 3.4.0 ;;
 "clickhouse 24.8") provide "$cache/clickhouse-24.8" from_pypi_chdb 3.0.1 ;;
 "clickhouse 25.8") provide "$cache/clickhouse-25.8" from_pypi_chdb 3.7.2 ;;
+zookeeper)
+	provide "$cache/zookeeper-3.9.4" from_maven org.apache.zookeeper.server.ZooKeeperServerMain \
+		org.apache.zookeeper:{zookeeper,zookeeper-jute}:3.9.4 org.slf4j:slf4j-{api,simple}:2.0.13 \
+		io.dropwizard.metrics:metrics-core:4.1.12.1 org.xerial.snappy:snappy-java:1.1.10.5
+	;;
 "postgres "[0-9][0-9]) provide "$server_cache/postgresql-$2" from_conda "postgresql=$2" ;;
 postgres)
 	first_of "$(command -v postgres)" /usr/lib/postgresql/*/bin/postgres /usr/pgsql-*/bin/postgres ||
