@@ -9,55 +9,122 @@ import (
 	"github.com/weir-data/weir/services/loader/ledger"
 )
 
-// Database is what the loader needs of PostgreSQL or ClickHouse. Several
-// loaders use one database at once, and any of them may stall or die between
-// any two statements.
+// Database keeps a dataset's tables and ledger in a schema, apart from those of
+// every other schema. The name of a schema, a table or a column is never taken for
+// SQL. Any number of processes and goroutines may use one dataset at once, and
+// each block still gets its rows once.
 //
-// An error that no retry can mend is a ledger.RefusalError. Writers retry all others.
+// At no moment does the ledger hold a block that lacks a row. What a call has
+// confirmed outlives a crash of the server. If the server is restored to an earlier
+// moment, the ledger goes back with the rows, and a segment under way is not recorded.
+//
+// Users' own tables stay as they are, and so do users' rows in the dataset's
+// tables, except in blocks that the ledger gives up. A removal of such blocks that
+// a failure interrupts is finished when the caller tries again, whoever wrote the rows.
+//
+// An error that no retry can mend is a [ledger.RefusalError], and the same call
+// succeeds once its cause is gone. A ledger of a newer format is refused. A server
+// that cannot be reached is no refusal, and calls succeed again once it is back.
+// A call that waits for the server ends when its context does, which is no refusal either.
+//
+// The caller stops at a refusal, opens the dataset again after [ledger.ErrStale],
+// and may repeat a call after any other error. With an error, the other results
+// mean nothing. Block numbers fit in an int64, and names of schemas in 63 bytes.
 type Database interface {
+	// Kind says which database this is, and so in which format it takes chunks.
 	Kind() loaderv1.Database
 
-	// DefaultSchema is the schema that the DSN names.
+	// DefaultSchema is the DSN's schemaName, or else the schema in which a plain
+	// CREATE TABLE would put its table.
 	DefaultSchema() string
 
-	// Schemas lists the schemas that have a ledger.
+	// Schemas lists every schema that has a dataset, in ascending order, and none
+	// in which no Update has begun to make one.
 	Schemas(ctx context.Context) ([]string, error)
 
-	// Read returns a schema's ledger, or ledger.ErrNoDataset.
+	// Read returns a schema's ledger, with all that Update and Apply have confirmed
+	// in any process. A schema that is missing, or has no dataset, gives
+	// [ledger.ErrNoDataset]. The ledger is that of one moment, whatever changes
+	// meanwhile. Read waits for no segment or update that is under way.
 	Read(ctx context.Context, schema string) (*ledger.Ledger, error)
 
-	// Update changes a schema's ledger under the dataset-wide lock, at a new
-	// epoch, and makes the tables agree as ledger.Change says. A schema with no
-	// dataset has the zero ledger, and is left alone if update fails. When Update
-	// returns, no write of an attempt that it ended can land, and the ranges that
-	// it handed out have no rows above their records. It may call update more than once.
+	// Update lets update change a schema's ledger, and stores and returns the result.
+	// A schema with no dataset has the zero ledger, and is made if it is missing.
+	// The ledger that update sees has an Epoch higher than any that was stored before.
+	// If update fails, Update returns its error, makes nothing and disturbs no writer.
+	// Updates of one schema take effect one at a time, each on the result of the last.
+	//
+	// It makes the tables and columns that the layout has gained, and keeps the rows
+	// that are there. It takes on an empty table that is as it would have made it. If
+	// anything else has a new table's name, it refuses and makes nothing. It refuses a
+	// dataset that has lost a table or a column, or whose column has changed its type.
+	// It removes every row of the blocks that the ledger no longer holds, whoever wrote
+	// it, and no other row.
+	//
+	// To change or remove an unfinished range ends its attempt, and Update does not wait
+	// for that writer. The change is made to the last record that the attempt wrote. When
+	// Update returns, no row that the attempt wrote above that record is left, even in
+	// blocks that nobody claims now. No write of an ended attempt can land later,
+	// wherever its process had stalled. Writers of other ranges go on, even in mid-segment.
+	//
+	// A process that stalls in Update holds up others only for a while, and harms
+	// nothing of theirs when it wakes. An Update that loses its connection has stored
+	// all of its change or none, and can be repeated.
+	//
+	// The caller's update may run several times, even on its own stored result, so it
+	// must be safe to apply twice. It gives a new dataset an ID, or fails. In the ledger
+	// that Update returns, the ranges of other writers may have moved on already.
 	Update(ctx context.Context, schema string, update func(*ledger.Ledger) error) (*ledger.Ledger, error)
 
-	// WriteNotes stores some notes of a revision, which count once the ledger lists it.
+	// WriteNotes adds some notes, or none, to a revision, and leaves the ledger as it
+	// is. It refuses a schema that has no dataset.
+	//
+	// The caller writes a key once in each revision, so after an error it begins another.
+	// Keys and values have no NUL, and a key has at most 1,024 bytes.
 	WriteNotes(ctx context.Context, schema, revision string, notes []*loaderv1.Note) error
-	// ReadNotes yields every note that was stored, in no order.
+
+	// ReadNotes yields each of a dataset's notes once, with its revision and in no
+	// order, whether or not the ledger lists that revision.
 	ReadNotes(ctx context.Context, schema string, yield func(*loaderv1.Note)) error
+
 	// ReadBack yields what a pool-state dataset's rows in some blocks say of its pools.
 	ReadBack(ctx context.Context, schema string, layout schema.Layout, blocks span.Span, yield func(line string)) error
 
-	// Apply asks the step's range whether it is Applied or may Advance, writes
-	// the rows or deletes those undone, and returns the new record. It records
-	// nothing unless Chunks reached io.EOF.
+	// Apply writes a segment's rows, moves its range's record as [ledger.Range.Advance]
+	// says, and returns the new record. A segment with no chunks moves the record all the
+	// same. An undo removes every row of its blocks, whoever wrote it, and no other row.
+	// Rows that were undone can be loaded again. Any process may apply a range's next
+	// segment, whichever one applied the last.
+	//
+	// A range's last segment, sent again, is confirmed and writes nothing. A step that
+	// Advance rejects gives that error, and changes nothing. A step for a dataset that
+	// has been dropped gives [ledger.ErrStale]. An Apply that loses its connection can be
+	// repeated with no Update in between, and takes effect once. Of two segments that are
+	// sent at once for one record, at most one is recorded, and only its rows stay.
+	// Segments of different ranges do not wait for each other.
+	//
+	// Unless Chunks reaches io.EOF, Apply fails and records nothing. A chunk that does not
+	// hold the rows that it says is refused. Rows of a segment that failed may show, but
+	// only until its range takes another. Apply waits for a chunk that is slow to come. It
+	// needs a chunk's Data only until it asks for the next. It is done with Chunks when it returns.
 	Apply(ctx context.Context, s Segment) (ledger.Range, error)
 }
 
 // Segment is one segment on its way into a database.
 type Segment struct {
 	Schema string
+	// Layout is the dataset's, as it was when the step's attempt began.
 	Layout schema.Layout
-	Step   ledger.Step
+	// Step names its segment with an id that is not empty, and that no other segment has.
+	Step ledger.Step
+	// Chunks is never nil. It has rows only of the blocks that the step adds, and so none for an undo.
 	Chunks Chunks
 }
 
-// Chunks is a segment's rows, in the order of their tables.
+// Chunks is a segment's rows, in the order of their tables. A table may have any number of chunks.
 type Chunks interface {
 	// Next returns io.EOF after the last chunk, and any other error if the segment
-	// did not arrive whole. A chunk's Data is valid until the next call.
+	// did not arrive whole or its context has ended. A chunk's Data is valid until the next call.
 	Next() (Chunk, error)
 }
 
