@@ -1,4 +1,4 @@
 // Package clickhousetest tests what is particular to loading into ClickHouse,
-// against a real server: its tables and views, and the leases and fences that
-// stand in for transactions.
+// against a real server: its tables, keys, merges and views. What every database
+// must do, such as exactly once, is tested in package dbtest.
 package clickhousetest

@@ -121,9 +121,9 @@ func (r reader) exec(statements ...string) {
 }
 
 // lines returns each row as its values with spaces between them.
-func (r reader) lines(query string, args ...any) (lines []string) {
+func (r reader) lines(query string) (lines []string) {
 	r.t.Helper()
-	rows, err := r.db.QueryContext(r.t.Context(), query, args...)
+	rows, err := r.db.QueryContext(r.t.Context(), query)
 	require.NoError(r.t, err, query)
 	defer rows.Close()
 	columns, err := rows.Columns()

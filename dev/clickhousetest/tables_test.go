@@ -14,7 +14,6 @@ import (
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
 	"github.com/weir-data/weir/dev/testdb"
 	"github.com/weir-data/weir/pkg/codec"
-	"github.com/weir-data/weir/pkg/span"
 	"github.com/weir-data/weir/services/loader"
 	"github.com/weir-data/weir/services/loader/clickhouse"
 )
@@ -135,9 +134,7 @@ func TestTablesInTheWay(t *testing.T) {
 		return statements[2]
 	}
 	for reason, prepare := range map[string]func(*testing.T, reader){
-		"no ledger accounts for": func(t *testing.T, r reader) { r.exec(ddl(t, r), `INSERT INTO balance (account) VALUES ('x')`) },
-		"has engine View":        func(_ *testing.T, r reader) { r.exec(`CREATE VIEW balance AS SELECT 1`) },
-		"has engine Memory":      func(_ *testing.T, r reader) { r.exec(`CREATE TABLE balance (a Int8) ENGINE = Memory`) },
+		"has engine Memory": func(_ *testing.T, r reader) { r.exec(`CREATE TABLE balance (a Int8) ENGINE = Memory`) },
 		"no column `amount` of type String": func(t *testing.T, r reader) {
 			r.exec(strings.Replace(ddl(t, r), "`amount` String", "`amount` Int64", 1))
 		},
@@ -147,7 +144,7 @@ func TestTablesInTheWay(t *testing.T) {
 			dsn := testdb.ClickHouse(t)
 			r := newReader(t, dsn)
 			prepare(t, r)
-			requireRefused(t, newWriter(t, startLoader(t, dsn), m, tail).open(), reason)
+			requireRefused(t, newWriter(t, startLoader(t, dsn), m).open(), reason)
 			require.Equal(t, []string{"balance"}, r.lines(`SHOW TABLES`), "a refusal creates nothing")
 		})
 	}
@@ -158,9 +155,6 @@ func TestTablesInTheWay(t *testing.T) {
 		w := startTail(t, startLoader(t, dsn), m)
 		w.advance(102, 0)
 		r.requireBalances(stretch{100, 102, 0})
-
-		r.exec(`DROP TABLE balance`)
-		requireRefused(t, w.open(), "is gone")
 	})
 }
 
@@ -193,17 +187,6 @@ func TestAdditiveUpgrade(t *testing.T) {
 	require.Equal(t, []string{"ann [A] [0] -1", "bob [B] [6] 7"},
 		r.lines(`SELECT account, token.symbol, token.decimals, ifNull(rank, -1) FROM balance_latest ORDER BY account`))
 	require.Equal(t, []string{"101 hi"}, r.lines(`SELECT _block_number_, text FROM note`))
-}
-
-func TestRepairDeletesOnlyItsHoles(t *testing.T) {
-	dsn := testdb.ClickHouse(t)
-	w, r := newWriter(t, startLoader(t, dsn), balances(t), span.Span{Start: 100, Stop: 110}), newReader(t, dsn)
-	require.NoError(t, w.start())
-	w.advance(110, 0)
-	r.exec(`INSERT INTO balance SELECT * FROM balance WHERE _block_number_ = 103`)
-	_, err := w.loader.Repair(t.Context(), &loaderv1.RepairRequest{Writer: w.id, Blocks: span.Set{{Start: 103, Stop: 104}, {Start: 106, Stop: 108}}.Proto()})
-	require.NoError(t, err)
-	r.requireBalances(stretch{100, 103, 0}, stretch{104, 106, 0}, stretch{108, 110, 0})
 }
 
 func TestMalformedChunksAreRefused(t *testing.T) {

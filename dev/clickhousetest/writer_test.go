@@ -3,9 +3,7 @@ package clickhousetest
 import (
 	"bytes"
 	"crypto/rand"
-	"errors"
 	"hash/crc32"
-	"io"
 	"testing"
 	"time"
 
@@ -25,7 +23,6 @@ type writer struct {
 	t      *testing.T
 	loader loaderv1.LoaderServiceClient
 	module *module
-	wanted span.Span
 	id     *loaderv1.Writer
 
 	allowAdditions bool
@@ -33,17 +30,21 @@ type writer struct {
 	record *loaderv1.Range
 }
 
-func newWriter(t *testing.T, loader loaderv1.LoaderServiceClient, m *module, wanted span.Span) *writer {
-	return &writer{t: t, loader: loader, module: m, wanted: wanted, id: &loaderv1.Writer{Owner: rand.Text()}}
-}
-
+// tail is the blocks that every writer asks for. None of them is final.
 var tail = span.Span{Start: 100, Stop: span.Open}
 
-// startTail returns a writer that has claimed every block from 100 on.
+func newWriter(t *testing.T, loader loaderv1.LoaderServiceClient, m *module) *writer {
+	return &writer{t: t, loader: loader, module: m, id: &loaderv1.Writer{Owner: rand.Text()}}
+}
+
+// startTail returns a writer that has claimed the tail.
 func startTail(t *testing.T, loader loaderv1.LoaderServiceClient, m *module) *writer {
 	t.Helper()
-	w := newWriter(t, loader, m, tail)
-	require.NoError(t, w.start())
+	w := newWriter(t, loader, m)
+	require.NoError(t, w.open())
+	claimed, err := loader.Claim(t.Context(), &loaderv1.ClaimRequest{Writer: w.id, Wanted: tail.Proto()})
+	require.NoError(t, err)
+	w.learn(claimed.GetDataset())
 	return w
 }
 
@@ -51,23 +52,10 @@ func (w *writer) open() error {
 	opened, err := w.loader.Open(w.t.Context(), &loaderv1.OpenRequest{
 		Module: &loaderv1.Module{Name: "out", Hash: "1"},
 		Output: &loaderv1.Output{Files: schema.Files(w.module.root), Message: "Out"},
-		Owner:  w.id.GetOwner(), Wanted: w.wanted.Proto(), AllowAdditions: w.allowAdditions,
+		Owner:  w.id.GetOwner(), Wanted: tail.Proto(), AllowAdditions: w.allowAdditions,
 	})
 	w.learn(opened.GetDataset())
 	return err
-}
-
-func (w *writer) claim() error {
-	claimed, err := w.loader.Claim(w.t.Context(), &loaderv1.ClaimRequest{Writer: w.id, Wanted: w.wanted.Proto()})
-	w.learn(claimed.GetDataset())
-	return err
-}
-
-func (w *writer) start() error {
-	if err := w.open(); err != nil {
-		return err
-	}
-	return w.claim()
 }
 
 func (w *writer) learn(d *loaderv1.Dataset) {
@@ -95,11 +83,8 @@ type segment struct {
 // step is the segment that takes the record to next: blocks of a fork, or an undo.
 func (w *writer) step(next uint64, fork int) segment {
 	from := w.record.GetPosition()
-	to := &segmentv1.Position{NextBlock: next, LastHash: hashOf(next-1, fork), ReversibleFrom: next}
-	if w.wanted.IsOpen() {
-		to.ReversibleFrom = w.wanted.Start
-	}
-	s := segment{header: &segmentv1.Header{Id: rand.Text(), From: from, To: to, Live: w.wanted.IsOpen()}}
+	to := &segmentv1.Position{NextBlock: next, LastHash: hashOf(next-1, fork), ReversibleFrom: tail.Start}
+	s := segment{header: &segmentv1.Header{Id: rand.Text(), From: from, To: to, Live: true}}
 	batch := w.module.plan.NewBatch()
 	for block := from.GetNextBlock(); block < next; block++ {
 		at := codec.Block{Number: block, Hash: hashOf(block, fork), Time: time.Unix(1_700_000_000+12*int64(block), 0)}
@@ -112,63 +97,37 @@ func (w *writer) step(next uint64, fork int) segment {
 	return s
 }
 
-// begin sends a segment up to, and not including, its last chunk. The function that it returns sends the rest.
-func (w *writer) begin(s segment) (finish func() error) {
-	stream, err := w.loader.Apply(w.t.Context())
-	send := func(request *loaderv1.ApplyRequest) {
-		if err == nil {
-			err = stream.Send(request)
-		}
-	}
-	sendChunks := func(chunks []chunk) {
-		for _, c := range chunks {
-			size := uint64(len(c.data))
-			send(&loaderv1.ApplyRequest{Part: &loaderv1.ApplyRequest_Chunk{Chunk: &segmentv1.Chunk{
-				Table: uint32(c.table), Rows: uint32(c.rows), Size: size, StoredSize: size,
-				Checksum: crc32.Checksum(c.data, crc32.MakeTable(crc32.Castagnoli)),
-			}}})
-			send(&loaderv1.ApplyRequest{Part: &loaderv1.ApplyRequest_Piece{Piece: c.data}})
-		}
-	}
-	send(&loaderv1.ApplyRequest{Part: &loaderv1.ApplyRequest_Begin_{Begin: &loaderv1.ApplyRequest_Begin{
+func (w *writer) send(s segment) error {
+	requests := []*loaderv1.ApplyRequest{{Part: &loaderv1.ApplyRequest_Begin_{Begin: &loaderv1.ApplyRequest_Begin{
 		Writer: w.id, Attempt: w.record.GetAttempt(), Header: s.header, Chunks: uint32(len(s.chunks)),
-	}}})
-	last := max(len(s.chunks)-1, 0)
-	sendChunks(s.chunks[:last])
-	return func() error {
-		sendChunks(s.chunks[last:])
-		if err != nil && !errors.Is(err, io.EOF) {
-			return err
-		}
-		applied, err := stream.CloseAndRecv()
-		if err == nil {
-			w.record = applied.GetRange()
-		}
+	}}}}
+	for _, c := range s.chunks {
+		size := uint64(len(c.data))
+		requests = append(requests, &loaderv1.ApplyRequest{Part: &loaderv1.ApplyRequest_Chunk{Chunk: &segmentv1.Chunk{
+			Table: uint32(c.table), Rows: uint32(c.rows), Size: size, StoredSize: size,
+			Checksum: crc32.Checksum(c.data, crc32.MakeTable(crc32.Castagnoli)),
+		}}}, &loaderv1.ApplyRequest{Part: &loaderv1.ApplyRequest_Piece{Piece: c.data}})
+	}
+	stream, err := w.loader.Apply(w.t.Context())
+	if err != nil {
 		return err
 	}
+	for _, request := range requests {
+		if stream.Send(request) != nil {
+			break // CloseAndRecv says why.
+		}
+	}
+	applied, err := stream.CloseAndRecv()
+	if err == nil {
+		w.record = applied.GetRange()
+	}
+	return err
 }
-
-func (w *writer) send(s segment) error { return w.begin(s)() }
 
 // advance takes the record to next, or ends the test.
 func (w *writer) advance(next uint64, fork int) {
 	w.t.Helper()
 	require.NoError(w.t, w.send(w.step(next, fork)))
-}
-
-// insist is advance with an extractor's retries.
-func (w *writer) insist(next uint64, fork int) {
-	w.t.Helper()
-	err := w.send(w.step(next, fork))
-	for range 5 {
-		if code := status.Code(err); code != codes.Aborted && code != codes.Unavailable {
-			break
-		}
-		if err = w.open(); err == nil && w.record.GetPosition().GetLastHash() != hashOf(next-1, fork) {
-			err = w.send(w.step(next, fork))
-		}
-	}
-	require.NoError(w.t, err)
 }
 
 func requireRefused(t *testing.T, err error, reason string) {
