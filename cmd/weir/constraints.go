@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -11,7 +10,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"google.golang.org/grpc"
 	"google.golang.org/protobuf/encoding/protojson"
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
@@ -68,13 +66,9 @@ func newApplyCommand(a *app) *cobra.Command {
 			if err := effort.check(); err != nil {
 				return err
 			}
-			stream, err := client.Apply(ctx, &loaderv1.ConstraintsServiceApplyRequest{
+			return loaderv1.Answers(client.Apply(ctx, &loaderv1.ConstraintsServiceApplyRequest{
 				Schema: schema, Parallelism: uint32(effort.parallelism), WorkMem: uint64(effort.workMem), Policy: policy.changes(),
-			})
-			if err != nil {
-				return err
-			}
-			return eachResponse(stream, func(r *loaderv1.ConstraintsServiceApplyResponse) error { return printProgress(out, r.GetProgress()) })
+			}))(func(r *loaderv1.ConstraintsServiceApplyResponse) error { return printProgress(out, r.GetProgress()) })
 		})
 	effort.register(cmd.Flags())
 	policy.register(cmd.Flags())
@@ -89,11 +83,7 @@ func newDropCommand(a *app) *cobra.Command {
 			if err := effort.check(); err != nil {
 				return err
 			}
-			stream, err := client.Drop(ctx, &loaderv1.ConstraintsServiceDropRequest{Schema: schema, Confirm: confirm, Parallelism: uint32(effort.parallelism)})
-			if err != nil {
-				return err
-			}
-			return eachResponse(stream, func(r *loaderv1.ConstraintsServiceDropResponse) error { return printProgress(out, r.GetProgress()) })
+			return loaderv1.Answers(client.Drop(ctx, &loaderv1.ConstraintsServiceDropRequest{Schema: schema, Confirm: confirm, Parallelism: uint32(effort.parallelism)}))(func(r *loaderv1.ConstraintsServiceDropResponse) error { return printProgress(out, r.GetProgress()) })
 		})
 	cmd.Flags().BoolVarP(&confirm, "yes", "y", false, "confirm: building them again can take hours")
 	effort.registerParallelism(cmd.Flags())
@@ -104,11 +94,7 @@ func newConstraintsStatusCommand(a *app) *cobra.Command {
 	var follow, asJSON bool
 	cmd := newConstraintsSubcommand(a, "status", "Compare the dataset's policy with the database's catalog",
 		func(ctx context.Context, client loaderv1.ConstraintsServiceClient, schema string, out io.Writer) error {
-			stream, err := client.Status(ctx, &loaderv1.ConstraintsServiceStatusRequest{Schema: schema, Follow: follow})
-			if err != nil {
-				return err
-			}
-			return eachResponse(stream, func(r *loaderv1.ConstraintsServiceStatusResponse) error {
+			return loaderv1.Answers(client.Status(ctx, &loaderv1.ConstraintsServiceStatusRequest{Schema: schema, Follow: follow}))(func(r *loaderv1.ConstraintsServiceStatusResponse) error {
 				if asJSON {
 					_, err := fmt.Fprintln(out, protojson.MarshalOptions{UseProtoNames: true, EmitDefaultValues: true}.Format(r))
 					return err
@@ -119,21 +105,6 @@ func newConstraintsStatusCommand(a *app) *cobra.Command {
 	cmd.Flags().BoolVar(&follow, "follow", false, "print again at each change, until no pass is under way")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print each answer as a line of JSON")
 	return cmd
-}
-
-func eachResponse[T any](stream grpc.ServerStreamingClient[T], take func(*T) error) error {
-	for {
-		response, err := stream.Recv()
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-		if err := take(response); err != nil {
-			return err
-		}
-	}
 }
 
 func printProgress(out io.Writer, p *loaderv1.PassProgress) error {
@@ -158,15 +129,13 @@ func printConstraints(out io.Writer, r *loaderv1.ConstraintsServiceStatusRespons
 // reportConstraints says what a run that has reached its stop block leaves to be built.
 func reportConstraints(ctx context.Context, a *app, conn *loaderConn, schema string) {
 	conn.drain(ctx)
-	stream, err := loaderv1.NewConstraintsServiceClient(conn).Status(ctx, &loaderv1.ConstraintsServiceStatusRequest{Schema: schema})
-	if err == nil {
-		err = eachResponse(stream, func(r *loaderv1.ConstraintsServiceStatusResponse) error {
-			if !r.GetComplete() {
-				a.log.InfoContext(ctx, r.GetSummary())
-			}
-			return nil
-		})
-	}
+	client, req := loaderv1.NewConstraintsServiceClient(conn), &loaderv1.ConstraintsServiceStatusRequest{Schema: schema}
+	err := loaderv1.Answers(client.Status(ctx, req))(func(r *loaderv1.ConstraintsServiceStatusResponse) error {
+		if !r.GetComplete() {
+			a.log.InfoContext(ctx, r.GetSummary())
+		}
+		return nil
+	})
 	if err != nil {
 		a.log.WarnContext(ctx, "every block is loaded, but the loader did not say which constraints are absent: ask `weir constraints status`", "error", plainly(err))
 	}

@@ -55,7 +55,7 @@ func newPackageInfoCommand() *cobra.Command {
 		case builtin && (network != "" || len(params) > 0):
 			err = errors.New("pool-state takes --chain, in place of --network and --params")
 		case builtin:
-			p, err = buildPoolState(cmp.Or(chain, "mainnet"), list, substreams.Options{})
+			p, err = pools.Build(cmp.Or(chain, "mainnet"), list, substreams.Options{}, false)
 		case chain != "" || list != "":
 			err = errors.New("--chain and --pools are for pool-state: give this package --network or --params")
 		default:
@@ -102,12 +102,7 @@ func newPackageBuildCommand() *cobra.Command {
 				return err
 			}
 		}
-		var p *spkg.Package
-		if parentOnly {
-			p, err = buildParent(chain, list)
-		} else {
-			p, err = buildPoolState(chain, list, options)
-		}
+		p, err := pools.Build(chain, list, options, parentOnly)
 		if err != nil {
 			return err
 		}
@@ -212,20 +207,4 @@ func loadConfigured(ctx context.Context, ref, network string, params []string) (
 		return nil, fmt.Errorf("package %s: %w", spkg.Redact(ref), err)
 	}
 	return p, nil
-}
-
-func buildPoolState(chainRef, poolsFile string, options substreams.Options) (*spkg.Package, error) {
-	chain, err := pools.LoadChain(chainRef, poolsFile)
-	if err != nil {
-		return nil, err
-	}
-	return substreams.Build(chain, options)
-}
-
-func buildParent(chainRef, poolsFile string) (*spkg.Package, error) {
-	chain, err := pools.LoadChain(chainRef, poolsFile)
-	if err != nil {
-		return nil, err
-	}
-	return substreams.Parent(chain)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
+	"github.com/weir-data/weir/pkg/ledger"
 	"github.com/weir-data/weir/pkg/span"
 )
 
@@ -79,16 +80,10 @@ func printStatus(out io.Writer, datasets []*loaderv1.Dataset) error {
 		if len(held) == 0 {
 			text.WriteString("  no blocks yet\n")
 		}
-		for _, c := range claimsOf(d) {
-			blocks := span.Span{Start: c.Next, Stop: span.Open}
-			if c.Stop != nil {
-				blocks.Stop = *c.Stop
+		for _, r := range ledger.FromProto(d).Ranges {
+			if !r.Finished() {
+				fmt.Fprintf(&text, "  claimed  %-21s by %s%s\n", r.Pending(), r.Owner, map[bool]string{true: ", last seen at the head"}[r.Live])
 			}
-			fmt.Fprintf(&text, "  claimed  %-21s by %s", blocks, c.Owner)
-			if c.Live {
-				text.WriteString(", last seen at the head")
-			}
-			text.WriteString("\n")
 		}
 	}
 	_, err := io.WriteString(out, text.String())
@@ -105,15 +100,14 @@ type claimStatus struct {
 
 func claimsOf(d *loaderv1.Dataset) []claimStatus {
 	claims := []claimStatus{}
-	for _, r := range d.GetRanges() {
-		if r.GetOwner() == "" {
-			continue
+	for _, r := range ledger.FromProto(d).Ranges {
+		if !r.Finished() {
+			claim := claimStatus{Next: r.Next, Owner: r.Owner, Live: r.Live}
+			if !r.IsOpen() {
+				claim.Stop = &r.Stop
+			}
+			claims = append(claims, claim)
 		}
-		claim := claimStatus{Next: r.GetPosition().GetNextBlock(), Owner: r.GetOwner(), Live: r.GetLive()}
-		if s := span.FromProto(r.GetSpan()); !s.IsOpen() {
-			claim.Stop = &s.Stop
-		}
-		claims = append(claims, claim)
 	}
 	return claims
 }

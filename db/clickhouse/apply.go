@@ -103,11 +103,11 @@ func (click *Database) write(ctx context.Context, conns []*conn, s db.Segment, t
 		return err
 	}
 	t.lease.step++
-	if err := d.writeSlot(ctx, t.lease, next); err != nil {
+	undone := span.Union(s.Step.Undone())
+	if err := d.writeSlot(ctx, t.lease, slotRecord{next, undone}); err != nil {
 		return err
 	}
 	// An undo's rows go after its record, so that the ledger never claims a block that is gone.
-	undone := span.Union(s.Step.Undone())
 	if err := d.clear(ctx, s.Layout, undone, t.lease.ID); err != nil {
 		return err
 	}

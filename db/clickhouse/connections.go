@@ -88,6 +88,7 @@ func (p *connections) answers(ctx context.Context, taken *puddle.Resource[*conn]
 	return err == nil
 }
 
+// release closes a connection that has broken.
 func release(taken *puddle.Resource[*conn]) {
 	if taken.Value().client.IsClosed() {
 		taken.Destroy()

@@ -9,6 +9,7 @@ import (
 	"github.com/ClickHouse/ch-go/proto"
 
 	"github.com/weir-data/weir/pkg/ledger"
+	"github.com/weir-data/weir/pkg/span"
 )
 
 // The ledger table is a handful of slots, and only a slot's last row counts.
@@ -31,7 +32,14 @@ type snapshot struct {
 	Dataset ledger.Dataset `json:"dataset"`
 	Ranges  []ledger.Range `json:"ranges"`
 	// Leases are found by the start of their range.
-	Leases map[uint64]lease `json:"leases"`
+	Leases  map[uint64]lease `json:"leases"`
+	GivenUp span.Set         `json:"given_up,omitempty"`
+}
+
+// slotRecord is a range's record, with the blocks that its last step undid.
+type slotRecord struct {
+	ledger.Range
+	GivenUp span.Set `json:"given_up,omitempty"`
 }
 
 // state is the snapshot, brought up to date with the other slots.
@@ -40,6 +48,8 @@ type state struct {
 	leases map[uint64]lease
 	// stamp is that of the update which wrote the snapshot.
 	stamp uint64
+	// givenUp is the blocks whose rows were to be deleted after the last writes, which may not have happened.
+	givenUp span.Set
 }
 
 // Schemas implements db.Database.
@@ -110,10 +120,11 @@ func decodeState(rows map[uint32]slotRow) (state, error) {
 		if !leased || row.lease != l.ID {
 			continue
 		}
-		s.Ranges[i] = ledger.Range{}
-		if err := json.Unmarshal(row.record, &s.Ranges[i]); err != nil {
+		var latest slotRecord
+		if err := json.Unmarshal(row.record, &latest); err != nil {
 			return state{}, err
 		}
+		s.Ranges[i], s.GivenUp = latest.Range, s.GivenUp.Plus(latest.GivenUp...)
 		l.step = row.step
 		s.Leases[r.Start] = l
 	}
@@ -122,15 +133,15 @@ func decodeState(rows map[uint32]slotRow) (state, error) {
 	}
 	return state{
 		Ledger: &ledger.Ledger{Dataset: s.Dataset, Epoch: s.Epoch, Ranges: s.Ranges},
-		leases: s.Leases,
-		stamp:  rows[snapshotSlot].lease,
+		leases: s.Leases, givenUp: s.GivenUp,
+		stamp: rows[snapshotSlot].lease,
 	}, nil
 }
 
 // writeSnapshot commits an update.
 func (d dataset) writeSnapshot(ctx context.Context, s state) error {
 	return d.writeSlot(ctx, lease{ID: s.stamp, Slot: snapshotSlot},
-		snapshot{Format: ledger.Format, Epoch: s.Epoch, Dataset: s.Dataset, Ranges: s.Ranges, Leases: s.leases})
+		snapshot{Format: ledger.Format, Epoch: s.Epoch, Dataset: s.Dataset, Ranges: s.Ranges, Leases: s.leases, GivenUp: s.givenUp})
 }
 
 func (d dataset) writeSlot(ctx context.Context, l lease, record any) error {

@@ -69,7 +69,11 @@ func (u *updater) run(ctx context.Context) (state, error) {
 	if err := u.makeViews(ctx, u.click.extras(dialect, u.name, change.After.Dataset)); err != nil {
 		return state{}, err
 	}
-	after := state{Ledger: change.After, leases: u.assignLeases(before, change.After), stamp: u.stamp}
+	// Weir's own rows of those blocks are swept below, like any that the ledger does not account for.
+	if err := u.deleteRows(ctx, before.Layout, before.givenUp.Minus(before.Held()), 0, 0); err != nil {
+		return state{}, err
+	}
+	after := state{Ledger: change.After, givenUp: change.Cleared, leases: u.assignLeases(before, change.After), stamp: u.stamp}
 	if err := u.writeSnapshot(ctx, after); err != nil {
 		return state{}, err
 	}

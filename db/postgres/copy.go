@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"strings"
+	"sync"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
@@ -18,7 +19,9 @@ const (
 
 // copyRows sends a table's chunks, just as they are, in one binary COPY.
 func copyRows(ctx context.Context, conn *pgconn.PgConn, schemaName string, table schema.Table, rows *tableRows) error {
-	data := io.MultiReader(strings.NewReader(copyHeader), &chunkReader{rows: rows}, strings.NewReader(copyTrailer))
+	chunks := &chunkReader{rows: rows}
+	defer chunks.close()
+	data := io.MultiReader(strings.NewReader(copyHeader), chunks, strings.NewReader(copyTrailer))
 	tag, err := conn.CopyFrom(ctx, data, `COPY `+tableName(schemaName, table)+` (`+columnList(table)+`) FROM STDIN (FORMAT binary)`)
 	if err != nil {
 		return err
@@ -34,12 +37,26 @@ func checkRowCount(schemaName string, table schema.Table, took, sent int64) erro
 	return nil
 }
 
+// chunkReader is read by a goroutine of pgx's, which CopyFrom does not wait for when the connection breaks.
 type chunkReader struct {
+	mu     sync.Mutex
 	rows   *tableRows
 	unread []byte
 }
 
+// close waits for a read that is under way, and ends later ones.
+func (r *chunkReader) close() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.rows = nil
+}
+
 func (r *chunkReader) Read(p []byte) (int, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.rows == nil {
+		return 0, io.ErrClosedPipe
+	}
 	for len(r.unread) == 0 {
 		chunk, err := r.rows.next()
 		if err != nil {

@@ -9,22 +9,17 @@ import (
 	"github.com/weir-data/weir/pkg/schema"
 )
 
-// createStatements makes the tables bare, with no constraint or index to slow a backfill.
-func createStatements(schemaName string, tables []schema.Table) []string {
-	statements := make([]string, len(tables))
-	for i, table := range tables {
-		var columns []string
-		for _, column := range table.PostgresColumns() {
-			columns = append(columns, "  "+columnDefinition(column))
-		}
-		statements[i] = fmt.Sprintf("CREATE TABLE %s (\n%s\n)",
-			pgx.Identifier{schemaName, table.PostgresName()}.Sanitize(), strings.Join(columns, ",\n"))
+// createTable makes a table bare, with no constraint or index to slow a backfill.
+func createTable(schemaName string, table schema.Table) string {
+	var columns []string
+	for _, column := range table.PostgresColumns() {
+		columns = append(columns, "  "+columnDefinition(column))
 	}
-	return statements
+	return fmt.Sprintf("CREATE TABLE %s (\n%s\n)", tableName(schemaName, table), strings.Join(columns, ",\n"))
 }
 
 // addColumnStatements extends the tables that gain columns, which are NULL in the old rows. The new tables are
-// createStatements' job.
+// createTable's job.
 func addColumnStatements(schemaName string, d schema.Difference) []string {
 	var statements []string
 	for _, extension := range d.Columns {
@@ -42,4 +37,17 @@ func columnDefinition(column schema.SQLColumn) string {
 		definition += " NOT NULL"
 	}
 	return definition
+}
+
+func tableName(schemaName string, table schema.Table) string {
+	return pgx.Identifier{schemaName, table.PostgresName()}.Sanitize()
+}
+
+// columnList names a table's columns in the order of an encoded row.
+func columnList(table schema.Table) string {
+	var names []string
+	for _, column := range table.PostgresColumns() {
+		names = append(names, pgx.Identifier{column.Name}.Sanitize())
+	}
+	return strings.Join(names, ", ")
 }

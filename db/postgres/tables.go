@@ -19,9 +19,9 @@ func ddl(schemaName string, d ledger.Dataset, extras db.Extras) ([]string, error
 		return nil, err
 	}
 	createSchema := `CREATE SCHEMA IF NOT EXISTS ` + pgx.Identifier{schemaName}.Sanitize()
-	statements := append([]string{createSchema}, createStatements(schemaName, layout.Tables)...)
+	statements := []string{createSchema}
 	for _, table := range layout.Tables {
-		statements = append(statements, `ALTER TABLE `+tableName(schemaName, table)+fullIdentity)
+		statements = append(statements, createTable(schemaName, table), `ALTER TABLE `+tableName(schemaName, table)+fullIdentity)
 	}
 	if len(extras.Views) > 0 {
 		statements = append(append(statements, createNotes(schemaName)), viewStatements(schemaName, extras)...)
@@ -85,7 +85,7 @@ func createOrAdopt(ctx context.Context, tx pgx.Tx, schemaName string, table sche
 		return err
 	}
 	if !exists {
-		return execAll(ctx, tx, createStatements(schemaName, []schema.Table{table})...)
+		return execAll(ctx, tx, createTable(schemaName, table))
 	}
 	name := tableName(schemaName, table)
 	if !isTable {

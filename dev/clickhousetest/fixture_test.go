@@ -26,6 +26,7 @@ import (
 	"github.com/weir-data/weir/db"
 	"github.com/weir-data/weir/db/clickhouse"
 	"github.com/weir-data/weir/dev/testdb"
+	"github.com/weir-data/weir/kinds"
 	"github.com/weir-data/weir/pkg/codec"
 	"github.com/weir-data/weir/pkg/schema"
 	"github.com/weir-data/weir/services/loader"
@@ -122,9 +123,9 @@ func (r reader) exec(statements ...string) {
 }
 
 // lines returns each row as its values with spaces between them.
-func (r reader) lines(query string, args ...any) (lines []string) {
+func (r reader) lines(query string) (lines []string) {
 	r.t.Helper()
-	rows, err := r.db.QueryContext(r.t.Context(), query, args...)
+	rows, err := r.db.QueryContext(r.t.Context(), query)
 	require.NoError(r.t, err, query)
 	defer rows.Close()
 	columns, err := rows.Columns()
@@ -158,10 +159,11 @@ func (r reader) requireBalances(chain ...stretch) {
 	require.Equal(r.t, blocks, r.lines(`SELECT hash FROM _blocks_ ORDER BY number`))
 }
 
-func connect(t *testing.T, dsn string, options db.Options) (*clickhouse.Database, error) {
+func connect(t *testing.T, dsn string, options db.Options) (db.Database, error) {
 	parsed, err := db.ParseDSN(dsn)
 	require.NoError(t, err)
-	return clickhouse.Connect(t.Context(), parsed, options)
+	options.Extras, options.Log = kinds.All{}.Extras, slog.Default()
+	return clickhouse.Driver.Connect(t.Context(), parsed, options)
 }
 
 const connections = 6

@@ -11,6 +11,6 @@ import (
 func TestAnEmptyPoolsFileIsRefused(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "pools.jsonl")
 	require.NoError(t, os.WriteFile(path, []byte("\ufeff\r\n"), 0o600))
-	_, err := LoadChain("mainnet", path)
+	_, err := readList(path)
 	require.ErrorContains(t, err, path+": it lists no pool")
 }

@@ -70,7 +70,7 @@ func (list List) load(_ context.Context, req kinds.Request, pkg *spkg.Package) (
 	if p.module, err = poolstate.ParseModule(cmp.Or(req.Module, poolstate.DBOut.String())); err != nil {
 		return nil, err
 	}
-	if p.chain, err = LoadChain(cmp.Or(typed, "mainnet"), ""); err != nil {
+	if p.chain, err = loadChain(cmp.Or(typed, "mainnet")); err != nil {
 		return nil, err
 	}
 	if p.list.pools, err = readList(list.File); err != nil {

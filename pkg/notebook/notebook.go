@@ -12,14 +12,11 @@ package notebook
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"iter"
 	"maps"
 	"slices"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
@@ -55,10 +52,7 @@ type Book struct {
 // Read returns a schema's notes. A schema with no dataset has none.
 func Read(ctx context.Context, client loaderv1.LoaderServiceClient, schema string) (*Book, error) {
 	b := &Book{client: client, schema: schema}
-	stream, err := client.ReadNotes(ctx, &loaderv1.ReadNotesRequest{Schema: schema})
-	if err == nil {
-		err = receive(stream, b.take)
-	}
+	err := loaderv1.Answers(client.ReadNotes(ctx, &loaderv1.ReadNotesRequest{Schema: schema}))(b.take)
 	if status.Code(err) == codes.NotFound {
 		return b, nil
 	}
@@ -179,11 +173,7 @@ func (b *Book) ReadBack(ctx context.Context, blocks span.Set, each func(line str
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	stream, err := b.client.ReadBack(ctx, &loaderv1.ReadBackRequest{Schema: b.schema, Blocks: blocks.Proto()})
-	if err != nil {
-		return err
-	}
-	return receive(stream, func(some *loaderv1.ReadBackResponse) error {
+	return loaderv1.Answers(b.client.ReadBack(ctx, &loaderv1.ReadBackRequest{Schema: b.schema, Blocks: blocks.Proto()}))(func(some *loaderv1.ReadBackResponse) error {
 		for _, line := range some.GetLines() {
 			if err := each(line); err != nil {
 				return err
@@ -224,19 +214,4 @@ func (b *Book) Blocks(keep func(Stretch) bool) span.Set {
 		}
 	}
 	return span.Union(kept...)
-}
-
-func receive[T any](stream grpc.ServerStreamingClient[T], take func(*T) error) error {
-	for {
-		some, err := stream.Recv()
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		if err == nil {
-			err = take(some)
-		}
-		if err != nil {
-			return err
-		}
-	}
 }

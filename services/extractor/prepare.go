@@ -38,12 +38,9 @@ func (e *Extractor) updateNotes(ctx context.Context, book *notebook.Book) (span.
 	open := func() error {
 		opened, err := c.Loader.Open(ctx, l.openRequest(c.AllowAdditions))
 		d := opened.GetDataset()
-		book.Writer = &loaderv1.Writer{Schema: c.Schema, DatasetId: d.GetId(), ModuleHash: d.GetModule().GetHash(), Layout: d.GetLayout(), Owner: l.memory.Owner}
-		if err != nil {
-			return err
-		}
 		book.ID = cmp.Or(book.ID, d.GetId())
-		return nil
+		book.Writer = &loaderv1.Writer{Schema: c.Schema, DatasetId: d.GetId(), ModuleHash: d.GetModule().GetHash(), Layout: d.GetLayout(), Owner: l.memory.Owner}
+		return err
 	}
 	if book.Exists() || l.memory.DatasetID != "" {
 		if err := open(); err != nil {

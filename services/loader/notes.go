@@ -22,14 +22,16 @@ const (
 // ReadNotes implements loaderv1.LoaderServiceServer.
 func (s *Server) ReadNotes(req *loaderv1.ReadNotesRequest, stream loaderv1.LoaderService_ReadNotesServer) error {
 	ctx := stream.Context()
-	return s.reading(ctx, req.GetSchema(), func(name string, l *ledger.Ledger) error {
-		if err := stream.Send(&loaderv1.ReadNotesResponse{Dataset: s.describe(name, l)}); err != nil || len(l.Revisions) == 0 {
-			return err
-		}
-		return inMessages(
-			func(yield func(*loaderv1.Note)) error { return s.db.ReadNotes(ctx, name, yield) },
-			func(notes []*loaderv1.Note) error { return stream.Send(&loaderv1.ReadNotesResponse{Notes: notes}) })
-	})
+	name, l, err := s.read(ctx, req.GetSchema())
+	if err != nil {
+		return err
+	}
+	if err := stream.Send(&loaderv1.ReadNotesResponse{Dataset: s.describe(name, l)}); err != nil || len(l.Revisions) == 0 {
+		return err
+	}
+	return s.statusOf(name, inMessages(
+		func(yield func(*loaderv1.Note)) error { return s.db.ReadNotes(ctx, name, yield) },
+		func(notes []*loaderv1.Note) error { return stream.Send(&loaderv1.ReadNotesResponse{Notes: notes}) }))
 }
 
 // ReadBack implements loaderv1.LoaderServiceServer.
@@ -43,37 +45,26 @@ func (s *Server) ReadBack(req *loaderv1.ReadBackRequest, stream loaderv1.LoaderS
 		return err
 	}
 	defer release()
-	return s.reading(ctx, req.GetSchema(), func(name string, l *ledger.Ledger) error {
-		for _, blocks := range span.SetFromProto(req.GetBlocks()).Within(l.Held().Hull()) {
-			query := s.config.ReadBack(s.db.Dialect(), name, l.Dataset, blocks)
-			if query == "" {
-				return nil
-			}
-			if err := inMessages(
-				func(yield func(string)) error { return s.db.Query(ctx, query, yield) },
-				func(lines []string) error { return stream.Send(&loaderv1.ReadBackResponse{Lines: lines}) },
-			); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-}
-
-// reading gives read a dataset's ledger.
-func (s *Server) reading(ctx context.Context, typed string, read func(name string, l *ledger.Ledger) error) error {
-	name, err := s.schemaName(ctx, typed)
+	name, l, err := s.read(ctx, req.GetSchema())
 	if err != nil {
 		return err
 	}
-	l, err := s.db.Read(ctx, name)
-	if err != nil {
-		return s.statusOf(name, err)
+	for _, blocks := range span.SetFromProto(req.GetBlocks()).Within(l.Held().Hull()) {
+		if query := s.config.ReadBack(s.db.Dialect(), name, l.Dataset, blocks); query != "" && err == nil {
+			err = inMessages(
+				func(yield func(string)) error { return s.db.Query(ctx, query, yield) },
+				func(lines []string) error { return stream.Send(&loaderv1.ReadBackResponse{Lines: lines}) })
+		}
 	}
-	if err := read(name, l); err != nil {
-		return s.statusOf(name, err)
+	return s.statusOf(name, err)
+}
+
+// read returns the schema that a request means, and its ledger.
+func (s *Server) read(ctx context.Context, typed string) (name string, l *ledger.Ledger, err error) {
+	if name, err = s.schemaName(ctx, typed); err == nil {
+		l, err = s.db.Read(ctx, name)
 	}
-	return nil
+	return name, l, s.statusOf(name, err)
 }
 
 // inMessages sends what query yields.

@@ -17,7 +17,7 @@ func (s *Server) describe(name string, l *ledger.Ledger) *loaderv1.Dataset {
 	return dataset
 }
 
-// statusOf tells the caller what to do about err: try again, or find a person.
+// statusOf tells the caller what to do about err: try again, or find a person. It keeps nil.
 func (s *Server) statusOf(schema string, err error) error {
 	if _, ok := status.FromError(err); ok {
 		return err
