@@ -38,7 +38,7 @@ func completeFlags(cmd *cobra.Command) {
 // completePackage completes PACKAGE [MODULE]. Where nothing offered fits, the shell offers files.
 func completePackage(_ *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
 	switch {
-	case len(args) == 0 && strings.HasPrefix(pools.Package, typed):
+	case len(args) == 0 && strings.HasPrefix(pools.Package, typed): //nolint:gocritic // What is typed so far is the prefix.
 		return []string{pools.Package}, cobra.ShellCompDirectiveDefault
 	case len(args) == 0:
 		return nil, cobra.ShellCompDirectiveDefault

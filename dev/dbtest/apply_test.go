@@ -121,7 +121,7 @@ var applyCases = cases{
 			require.ErrorIs(w, err, ledger.ErrStale, name)
 			w.requirePassing(err)
 		}
-		w.requireRefusal(bounded.send(bounded.draft(96, 0)), "outside the claim")
+		w.requireRefusal(bounded.send(bounded.draft(96, 0)), "does not fit the claim")
 		w.requireRefusal(bounded.send(bounded.draft(91, 0)), "final blocks only")
 		w.requireRefusal(live.send(live.draft(101, 0)), "are final")
 		require.Equal(w, before, w.read())

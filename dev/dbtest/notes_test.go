@@ -61,7 +61,7 @@ var readNotesCases = cases{
 			}
 			w.writeNotes(revision, notes...)
 		}
-		w.update(func(l *ledger.Ledger) error { return l.Revise(0, "listed") })
+		w.update(func(l *ledger.Ledger) error { return l.Revise(0, "listed", nil) })
 		w.db = w.process(w.dsn)
 		require.ElementsMatch(w, want, w.notes())
 	},

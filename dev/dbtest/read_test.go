@@ -17,7 +17,7 @@ var readCases = cases{
 			require.Equal(w, []ledger.Range{wr.record}, w.read().Ranges)
 			require.Equal(w, next, wr.record.Next)
 		}
-		require.NoError(w, wr.update(func(l *ledger.Ledger) error { return l.Revise(0, "first") }))
+		require.NoError(w, wr.update(func(l *ledger.Ledger) error { return l.Revise(0, "first", nil) }))
 		require.Equal(w, []string{"first"}, w.read().Revisions)
 	},
 

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
 	"github.com/weir-data/weir/pkg/ledger"
 	"github.com/weir-data/weir/pkg/schema"
 	"github.com/weir-data/weir/pkg/span"
@@ -89,7 +90,7 @@ var updateCases = cases{
 			names = append(names, name)
 			rivals.Go(func() {
 				l, err := processes[i%3].Update(w.ctx, w.schema, func(l *ledger.Ledger) error {
-					return errors.Join(w.open(l), l.Revise(len(l.Revisions), name))
+					return errors.Join(w.open(l), l.Revise(len(l.Revisions), name, nil))
 				})
 				if assert.NoError(w, err) {
 					assert.Contains(w, l.Revisions, name)
@@ -182,7 +183,7 @@ func (w *world) fullLedger(epoch uint64) *ledger.Ledger {
 		Epoch: epoch,
 		Dataset: ledger.Dataset{
 			ID:      "dataset",
-			Module:  ledger.Module{Package: "p", Name: text, Hash: "h", Chain: "c", Served: []string{"c", "d"}, Settings: map[string]string{text: text}},
+			Module:  ledger.Module{Package: "p", Name: text, Hash: "h", Chain: "c", Served: []string{"c", "d"}, Recipe: &loaderv1.Recipe{Network: text}},
 			Message: "test.Out", Layout: w.module.layout, LayoutRules: schema.Rules, SetUp: true,
 			Revisions: []string{"b", "a"}, Lowest: new(uint64(0)),
 			Takeovers:   []ledger.Takeover{{Blocks: tail, From: "from", By: "by"}},

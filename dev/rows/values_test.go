@@ -18,6 +18,7 @@ import (
 	"github.com/weir-data/weir/dev/harness"
 	"github.com/weir-data/weir/dev/testdb"
 	"github.com/weir-data/weir/internal/prototest"
+	"github.com/weir-data/weir/kinds/changes"
 	"github.com/weir-data/weir/pkg/codec"
 	"github.com/weir-data/weir/services/extractor"
 )
@@ -187,7 +188,7 @@ func TestAValueThatDoesNotFitStopsTheRunBeforeItsBlock(t *testing.T) {
 }
 
 func TestDatabaseChanges(t *testing.T) {
-	mapper, err := dbchanges.New(prototest.File(t, `message Fee { string paid_to = 1; }
+	mapper, err := changes.New(prototest.File(t, `message Fee { string paid_to = 1; }
 		message Erc20Transfer { string id = 1; optional string amount = 2 [(schema.field).convertTo.uint256 = {}]; Fee fee = 3; }`))
 	require.NoError(t, err)
 	changes := prototest.Message(t, `message DatabaseChanges { repeated Change changes = 1; }

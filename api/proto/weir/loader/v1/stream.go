@@ -1,3 +1,4 @@
+// Package loaderv1 is the protocol between an extractor, or any other client, and a loader.
 package loaderv1
 
 import (
