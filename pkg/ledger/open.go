@@ -72,7 +72,7 @@ func (l *Ledger) compare(d Dataset, allowAdditions bool) (changed bool, err erro
 	if allowAdditions {
 		return true, nil
 	}
-	const fix = "pass --allow-additions to go on with it and keep the rows already loaded, or " + elsewhere
+	const fix = "give --allow-additions to go on with it and keep the rows already loaded, or " + elsewhere
 	if !diff.Empty() {
 		return false, Refusef("this version of module %q adds %s: %s", is.Name, strings.Join(diff.Additions(), ", "), fix)
 	}
