@@ -61,6 +61,7 @@ type Database interface {
 	// Update lets update change a schema's ledger, and stores and returns the result.
 	// A schema with no dataset has the zero ledger, and is made if it is missing.
 	// The ledger that update sees has an Epoch higher than any that was stored before.
+	// While the clock goes forward, that includes those which a restore has taken back.
 	// If update fails, Update returns its error, makes nothing and disturbs no writer.
 	// Updates of one schema take effect one at a time, each on the result of the last.
 	//

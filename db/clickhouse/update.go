@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weir-data/weir/db"
 	"github.com/weir-data/weir/pkg/ledger"
 	"github.com/weir-data/weir/pkg/span"
 )
@@ -88,7 +89,7 @@ func (u *updater) plan(ctx context.Context) (state, ledger.Change, error) {
 	if err != nil {
 		return state{}, ledger.Change{}, err
 	}
-	change, err := now.Plan(now.Epoch+1, u.update)
+	change, err := now.Plan(db.NextEpoch(now.Epoch), u.update)
 	return now, change, err
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/weir-data/weir/db"
 	"github.com/weir-data/weir/pkg/ledger"
 )
 
@@ -89,7 +90,7 @@ func (r records) plan(ctx context.Context, update func(*ledger.Ledger) error) (l
 		if err != nil {
 			return ledger.Change{}, err
 		}
-		change, err := l.Plan(l.Epoch+1, update)
+		change, err := l.Plan(db.NextEpoch(l.Epoch), update)
 		if err != nil {
 			return ledger.Change{}, err
 		}

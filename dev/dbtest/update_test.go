@@ -62,6 +62,19 @@ var updateCases = cases{
 		}
 	},
 
+	"While the clock goes forward, that includes those which a restore has taken back": func(w *world) {
+		w, server := w.onOwnServer()
+		wr := w.loaded(w.db, tail, 103)
+		early, err := server.Snapshot()
+		require.NoError(w, err)
+		lost := w.update(wr.resume).Epoch
+
+		require.NoError(w, server.Restore(early))
+		after, err := w.process(w.dsn).Update(w.ctx, w.schema, w.open)
+		require.NoError(w, err)
+		require.Greater(w, after.Epoch, lost)
+	},
+
 	"If update fails, Update returns its error, makes nothing and disturbs no writer": func(w *world) {
 		fail := func() {
 			for _, want := range []error{ledger.Refusef("no"), ledger.ErrStale} {
