@@ -74,7 +74,7 @@ func (l *Ledger) Claim(owner string, wanted span.Span, finalOnly bool, siblings 
 		}
 		if r.Next == hole.Start {
 			claim, l.Ranges[i] = r, Range{} // Goes on from its record.
-			claim.Stop, claim.Repair = hole.Stop, r.Repair && r.Owner == owner
+			claim.Stop, claim.Repair = hole.Stop, r.Repair && r.Owner == owner && hole.Stop <= r.Stop
 		} else {
 			l.Ranges[i] = r.part(r.Held())
 		}

@@ -31,7 +31,7 @@ type agenda struct {
 	asked  span.Set
 	// wanted is asked, less the holes that somebody else is repairing.
 	wanted span.Set
-	// abandoned is the owners of the repairs that were unfinished before this run.
+	// abandoned is the owners whose repairs this run takes on: its siblings, and those that it found unfinished.
 	abandoned []string
 	// started is of this round.
 	started, everStarted bool
@@ -183,7 +183,7 @@ func (a *agenda) refreshWanted() {
 		switch {
 		case r.Repair && !a.everStarted:
 			a.abandoned = append(a.abandoned, r.Owner)
-		case r.Repair && r.Owner != a.memory.Owner && !slices.Contains(a.abandoned, r.Owner):
+		case r.Repair && !slices.Contains(a.abandoned, r.Owner):
 			repairing = append(repairing, r.Pending())
 		case r.Pending().IsOpen() && len(a.asked) > 0:
 			// A run that goes on from the tail must follow its undos, even to below its own start.

@@ -91,6 +91,7 @@ func (e *Extractor) introduceLanes() {
 	}
 	for _, l := range e.lanes {
 		l.memory.former, l.siblings = dataset, owners
+		l.agenda.abandoned = slices.Clone(owners)
 	}
 }
 
