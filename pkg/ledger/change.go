@@ -4,6 +4,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/weir-data/weir/pkg/edits"
 	"github.com/weir-data/weir/pkg/schema"
 	"github.com/weir-data/weir/pkg/span"
 )
@@ -32,7 +33,7 @@ func (l *Ledger) Plan(epoch uint64, update func(*Ledger) error) (Change, error) 
 		Removed: without(l.Ranges, after.Ranges),
 		Added:   without(after.Ranges, l.Ranges),
 		Cleared: l.Held().Minus(after.Held()),
-		Layout:  schema.Diff(l.Layout, after.Layout),
+		Layout:  schema.Diff(edits.Stored(l.Layout), edits.Stored(after.Layout)),
 	}, nil
 }
 

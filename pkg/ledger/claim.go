@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/weir-data/weir/pkg/span"
@@ -18,9 +19,10 @@ type Takeover struct {
 }
 
 // Resume gives owner's unfinished ranges a new attempt, so that nothing that it
-// sent earlier can still land. It refuses an owner that has lost any of wanted.
+// sent earlier can still land. It refuses an owner that has lost any of wanted,
+// and blocks that are out of turn.
 func (l *Ledger) Resume(owner string, wanted span.Span) error {
-	if err := l.checkNotFenced(owner, wanted); err != nil {
+	if err := cmp.Or(l.checkNotFenced(owner, wanted), l.checkBoundedTurn(wanted)); err != nil {
 		return err
 	}
 	l.renew(func(r Range) bool { return r.Owner == owner })
@@ -50,18 +52,21 @@ func (l *Ledger) checkNotFenced(owner string, wanted span.Span) error {
 // there is one, and takes over every unfinished claim in its way. Their owners
 // are fenced, but for its siblings: one process runs those, and may cut its next range otherwise.
 func (l *Ledger) Claim(owner string, wanted span.Span, finalOnly bool, siblings ...string) error {
-	if err := l.checkNotFenced(owner, wanted); err != nil {
+	if err := cmp.Or(l.checkNotFenced(owner, wanted), l.checkTurn(wanted)); err != nil {
 		return err
 	}
 	hole, ok := l.firstHole(wanted)
 	if !ok {
 		return nil
 	}
+	finalOnly = finalOnly || l.Limits.FinalOnly != ""
 	// Blocks that may yet be reorged are safe only under a writer that resumes
 	// from their cursor and so hears of the undo.
 	if tail, ok := l.Tail(); ok && tail.Pending().Overlaps(hole) && !tail.Final() && (finalOnly || hole != tail.Pending()) {
-		l.Ranges[len(l.Ranges)-1].Position = startOf(tail.ReversibleFrom)
-		hole.Start = max(min(hole.Start, tail.ReversibleFrom), wanted.Start)
+		l.cutBackTail()
+		if hole.Start = min(hole.Start, tail.ReversibleFrom); l.Limits.InOrder == "" {
+			hole.Start = max(hole.Start, wanted.Start)
+		}
 	}
 
 	claim := Range{Span: hole, Position: startOf(hole.Start)}
@@ -83,6 +88,13 @@ func (l *Ledger) Claim(owner string, wanted span.Span, finalOnly bool, siblings 
 	l.Ranges = append(l.Ranges, claim)
 	l.Compact()
 	return nil
+}
+
+// cutBackTail gives up the blocks that are not final.
+func (l *Ledger) cutBackTail() {
+	if tail, ok := l.Tail(); ok {
+		l.Ranges[len(l.Ranges)-1].Position = startOf(tail.ReversibleFrom)
+	}
 }
 
 func (l *Ledger) firstHole(wanted span.Span) (span.Span, bool) {

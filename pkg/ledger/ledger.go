@@ -3,7 +3,7 @@
 // A dataset's blocks are divided into disjoint ranges. A range has one owner, and
 // one record of how far that owner has got. A segment is applied only if it follows
 // the record. The tail is the range that has no end, and it alone takes blocks that a
-// reorg could still remove.
+// reorg could still remove. A dataset's tables may narrow all this, by its [Limits].
 //
 // The package does no I/O. The loader has a database read a [Ledger], changes it with
 // [Ledger.Open], [Ledger.Claim] or [Ledger.Repair], and has the database make the
@@ -54,6 +54,9 @@ type Dataset struct {
 	Lowest      *uint64     `json:"lowest_block,omitempty"`
 	Takeovers   []Takeover  `json:"takeovers,omitempty"`
 	Constraints Constraints `json:"constraints,omitzero"`
+	Limits      Limits      `json:"limits,omitzero"`
+	// Scripts has the SHA-256 of each script that `weir setup` has run, so that none runs twice.
+	Scripts []string `json:"scripts,omitempty"`
 }
 
 // Module says what fills a dataset.

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/weir-data/weir/pkg/schema"
@@ -50,10 +51,20 @@ func (l *Ledger) Open(d Dataset, allowAdditions bool) error {
 	// A repair needs what any run was given, such as a column that a later one made lossy.
 	l.Module.Recipe = Complete(l.Module.Recipe, d.Module.Recipe)
 	l.SetUp = l.SetUp || d.SetUp
-	if d.Lowest != nil && (l.Lowest == nil || *d.Lowest < *l.Lowest) {
-		l.Lowest = d.Lowest
+	if d.Lowest == nil {
+		return nil
 	}
-	return nil
+	return l.startHistoryAt(*d.Lowest, d.SetUp)
+}
+
+// HasRun reports whether the dataset has run the script with that sum.
+func (d Dataset) HasRun(script string) bool { return slices.Contains(d.Scripts, script) }
+
+// NoteScript records that it has.
+func (l *Ledger) NoteScript(script string) {
+	if !l.HasRun(script) {
+		l.Scripts = append(slices.Clip(l.Scripts), script)
+	}
 }
 
 // compare reports whether d is an acceptable new version of the dataset.

@@ -15,7 +15,7 @@ func (l *Ledger) Proto() *loaderv1.Dataset {
 	d := &loaderv1.Dataset{
 		Id: l.ID, Layout: l.Layout.Fingerprint(), LayoutRules: max(l.LayoutRules, schema.FirstRules), Revisions: l.Revisions,
 		Module:      &loaderv1.Module{Package: m.Package, Name: m.Name, Hash: m.Hash, Chain: m.Chain, ServedChain: m.Served, Recipe: m.Recipe},
-		LowestBlock: l.Lowest, Held: l.Held().Proto(), Gaps: l.Gaps().Proto(),
+		LowestBlock: l.Lowest, Held: l.Held().Proto(), Gaps: l.Gaps().Proto(), Limits: l.Limits.Proto(),
 	}
 	for _, r := range l.Ranges {
 		d.Ranges = append(d.Ranges, r.Proto())
@@ -26,10 +26,19 @@ func (l *Ledger) Proto() *loaderv1.Dataset {
 // FromProto returns the ledger that d describes. It has no layout, of which d has only a fingerprint.
 func FromProto(d *loaderv1.Dataset) *Ledger {
 	l := &Ledger{Dataset: Dataset{ID: d.GetId(), Module: ModuleFromProto(d.GetModule()), LayoutRules: d.GetLayoutRules(), Revisions: d.GetRevisions()}}
+	l.Limits = Limits{InOrder: d.GetLimits().GetInOrder(), FinalOnly: d.GetLimits().GetFinalOnly()}
+	if d != nil {
+		l.Lowest = d.LowestBlock
+	}
 	for _, r := range d.GetRanges() {
 		l.Ranges = append(l.Ranges, RangeFromProto(r))
 	}
 	return l
+}
+
+// Proto describes m.
+func (m Limits) Proto() *loaderv1.Limits {
+	return &loaderv1.Limits{InOrder: m.InOrder, FinalOnly: m.FinalOnly}
 }
 
 // ModuleFromProto returns the module that m describes.

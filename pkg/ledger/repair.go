@@ -14,6 +14,9 @@ func (l *Ledger) Repair(owner string, damaged span.Set) error {
 	claim := func(hole span.Span) Range {
 		return Range{Span: hole, Position: startOf(hole.Start), Owner: owner, Attempt: l.Epoch, Repair: true}
 	}
+	if err := l.CheckRepairable(); err != nil {
+		return err
+	}
 	if damaged.Hull().IsOpen() {
 		return Refusef("a repair needs a stop block")
 	}

@@ -39,7 +39,7 @@ func (l *Ledger) NextJob(wanted span.Set, spooled []Step, finalOnly bool) Job {
 		return Job{}
 	}
 	hole := missing[0]
-	job := Job{From: startOf(hole.Start), Stop: hole.Stop, FinalOnly: finalOnly || !hole.IsOpen()}
+	job := Job{From: startOf(hole.Start), Stop: hole.Stop, FinalOnly: finalOnly || !hole.IsOpen() || l.Limits.FinalOnly != ""}
 	if r, ok := l.awaiting(hole.Start); ok {
 		job.From = r.Position
 	}
@@ -88,7 +88,7 @@ func (l *Ledger) NextMove(owner string, wanted span.Set, spooled []Step, finalOn
 		return Move{Claim: blocks}
 	}
 	n := 1
-	for n < len(spooled) && spooled[n].joins(spooled[n-1]) && spooled[n].fits(blocks) {
+	for n < len(spooled) && spooled[n].joins(spooled[n-1]) && spooled[n].fits(blocks) && l.Limits.Allow(spooled[n]) {
 		n++
 	}
 	return Move{Ship: n, Attempt: r.Attempt}
@@ -131,7 +131,11 @@ func (l *Ledger) Obsolete(spooled []Step) (n int) {
 // Follows reports whether s goes on from a record.
 func (l *Ledger) Follows(s Step) bool {
 	r, ok := l.awaiting(s.From.Next)
-	return ok && s.follows(r.Position) && s.fits(l.claimFor(s))
+	return ok && s.follows(r.Position) && l.hasRoomFor(s)
+}
+
+func (l *Ledger) hasRoomFor(s Step) bool {
+	return s.fits(l.claimFor(s)) && l.Limits.Allow(s) && l.inTurn(s.From.Next)
 }
 
 // startedBy reports whether the first spooled step can begin a range: at the start
@@ -141,7 +145,7 @@ func (l *Ledger) Follows(s Step) bool {
 func (l *Ledger) startedBy(spooled []Step) bool {
 	first := spooled[0]
 	start, at := first.From.Next, first.From
-	if r, _ := l.awaiting(start); r.Hash != "" || !first.fits(l.claimFor(first)) {
+	if r, _ := l.awaiting(start); r.Hash != "" || !l.hasRoomFor(first) {
 		return false
 	}
 	for _, s := range spooled {

@@ -619,6 +619,7 @@ type Dataset struct {
 	LayoutRules uint32 `protobuf:"varint,10,opt,name=layout_rules,json=layoutRules,proto3" json:"layout_rules,omitempty"`
 	// The revisions of its notes, oldest first.
 	Revisions     []string `protobuf:"bytes,11,rep,name=revisions,proto3" json:"revisions,omitempty"`
+	Limits        *Limits  `protobuf:"bytes,12,opt,name=limits,proto3" json:"limits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -730,6 +731,68 @@ func (x *Dataset) GetRevisions() []string {
 	return nil
 }
 
+func (x *Dataset) GetLimits() *Limits {
+	if x != nil {
+		return x.Limits
+	}
+	return nil
+}
+
+// Limits is what a dataset's tables allow. Each is the reason why the limit holds, or empty.
+type Limits struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Blocks are applied one after another, with no gap.
+	InOrder string `protobuf:"bytes,1,opt,name=in_order,json=inOrder,proto3" json:"in_order,omitempty"`
+	// Only blocks that no reorg can remove are taken.
+	FinalOnly     string `protobuf:"bytes,2,opt,name=final_only,json=finalOnly,proto3" json:"final_only,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Limits) Reset() {
+	*x = Limits{}
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Limits) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Limits) ProtoMessage() {}
+
+func (x *Limits) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Limits.ProtoReflect.Descriptor instead.
+func (*Limits) Descriptor() ([]byte, []int) {
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Limits) GetInOrder() string {
+	if x != nil {
+		return x.InOrder
+	}
+	return ""
+}
+
+func (x *Limits) GetFinalOnly() string {
+	if x != nil {
+		return x.FinalOnly
+	}
+	return ""
+}
+
 type OpenRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Schema string                 `protobuf:"bytes,1,opt,name=schema,proto3" json:"schema,omitempty"`
@@ -750,14 +813,16 @@ type OpenRequest struct {
 	// made, and another is refused unless `weir setup` has readied it.
 	DatasetId string `protobuf:"bytes,9,opt,name=dataset_id,json=datasetId,proto3" json:"dataset_id,omitempty"`
 	// The caller is `weir setup`.
-	Setup         bool `protobuf:"varint,10,opt,name=setup,proto3" json:"setup,omitempty"`
+	Setup bool `protobuf:"varint,10,opt,name=setup,proto3" json:"setup,omitempty"`
+	// What is wanted is one part of a range, whose other parts are loaded at the same time.
+	Part          bool `protobuf:"varint,11,opt,name=part,proto3" json:"part,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *OpenRequest) Reset() {
 	*x = OpenRequest{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[7]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -769,7 +834,7 @@ func (x *OpenRequest) String() string {
 func (*OpenRequest) ProtoMessage() {}
 
 func (x *OpenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[7]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -782,7 +847,7 @@ func (x *OpenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenRequest.ProtoReflect.Descriptor instead.
 func (*OpenRequest) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{7}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *OpenRequest) GetSchema() string {
@@ -855,6 +920,13 @@ func (x *OpenRequest) GetSetup() bool {
 	return false
 }
 
+func (x *OpenRequest) GetPart() bool {
+	if x != nil {
+		return x.Part
+	}
+	return false
+}
+
 type OpenResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Dataset *Dataset               `protobuf:"bytes,1,opt,name=dataset,proto3" json:"dataset,omitempty"`
@@ -866,7 +938,7 @@ type OpenResponse struct {
 
 func (x *OpenResponse) Reset() {
 	*x = OpenResponse{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[8]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -878,7 +950,7 @@ func (x *OpenResponse) String() string {
 func (*OpenResponse) ProtoMessage() {}
 
 func (x *OpenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[8]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -891,7 +963,7 @@ func (x *OpenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenResponse.ProtoReflect.Descriptor instead.
 func (*OpenResponse) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{8}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *OpenResponse) GetDataset() *Dataset {
@@ -922,7 +994,7 @@ type Writer struct {
 
 func (x *Writer) Reset() {
 	*x = Writer{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[9]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -934,7 +1006,7 @@ func (x *Writer) String() string {
 func (*Writer) ProtoMessage() {}
 
 func (x *Writer) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[9]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -947,7 +1019,7 @@ func (x *Writer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Writer.ProtoReflect.Descriptor instead.
 func (*Writer) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{9}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Writer) GetSchema() string {
@@ -999,7 +1071,7 @@ type ClaimRequest struct {
 
 func (x *ClaimRequest) Reset() {
 	*x = ClaimRequest{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[10]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1011,7 +1083,7 @@ func (x *ClaimRequest) String() string {
 func (*ClaimRequest) ProtoMessage() {}
 
 func (x *ClaimRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[10]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1024,7 +1096,7 @@ func (x *ClaimRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimRequest.ProtoReflect.Descriptor instead.
 func (*ClaimRequest) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{10}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ClaimRequest) GetWriter() *Writer {
@@ -1064,7 +1136,7 @@ type ClaimResponse struct {
 
 func (x *ClaimResponse) Reset() {
 	*x = ClaimResponse{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[11]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1076,7 +1148,7 @@ func (x *ClaimResponse) String() string {
 func (*ClaimResponse) ProtoMessage() {}
 
 func (x *ClaimResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[11]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1089,7 +1161,7 @@ func (x *ClaimResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimResponse.ProtoReflect.Descriptor instead.
 func (*ClaimResponse) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{11}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ClaimResponse) GetDataset() *Dataset {
@@ -1115,7 +1187,7 @@ type ApplyRequest struct {
 
 func (x *ApplyRequest) Reset() {
 	*x = ApplyRequest{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[12]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1127,7 +1199,7 @@ func (x *ApplyRequest) String() string {
 func (*ApplyRequest) ProtoMessage() {}
 
 func (x *ApplyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[12]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1140,7 +1212,7 @@ func (x *ApplyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyRequest.ProtoReflect.Descriptor instead.
 func (*ApplyRequest) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{12}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ApplyRequest) GetPart() isApplyRequest_Part {
@@ -1211,7 +1283,7 @@ type ApplyResponse struct {
 
 func (x *ApplyResponse) Reset() {
 	*x = ApplyResponse{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[13]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1223,7 +1295,7 @@ func (x *ApplyResponse) String() string {
 func (*ApplyResponse) ProtoMessage() {}
 
 func (x *ApplyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[13]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1236,7 +1308,7 @@ func (x *ApplyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyResponse.ProtoReflect.Descriptor instead.
 func (*ApplyResponse) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{13}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ApplyResponse) GetRange() *Range {
@@ -1253,6 +1325,44 @@ func (x *ApplyResponse) GetTook() *durationpb.Duration {
 	return nil
 }
 
+// SendSingly is a detail of ABORTED. The database refused some rows that were sent
+// together. Sent again singly, the segment lands, or its error names the row.
+type SendSingly struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SendSingly) Reset() {
+	*x = SendSingly{}
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SendSingly) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SendSingly) ProtoMessage() {}
+
+func (x *SendSingly) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SendSingly.ProtoReflect.Descriptor instead.
+func (*SendSingly) Descriptor() ([]byte, []int) {
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{15}
+}
+
 type RepairRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Writer        *Writer                `protobuf:"bytes,1,opt,name=writer,proto3" json:"writer,omitempty"`
@@ -1263,7 +1373,7 @@ type RepairRequest struct {
 
 func (x *RepairRequest) Reset() {
 	*x = RepairRequest{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[14]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1275,7 +1385,7 @@ func (x *RepairRequest) String() string {
 func (*RepairRequest) ProtoMessage() {}
 
 func (x *RepairRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[14]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1288,7 +1398,7 @@ func (x *RepairRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RepairRequest.ProtoReflect.Descriptor instead.
 func (*RepairRequest) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{14}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *RepairRequest) GetWriter() *Writer {
@@ -1314,7 +1424,7 @@ type RepairResponse struct {
 
 func (x *RepairResponse) Reset() {
 	*x = RepairResponse{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[15]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1326,7 +1436,7 @@ func (x *RepairResponse) String() string {
 func (*RepairResponse) ProtoMessage() {}
 
 func (x *RepairResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[15]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1339,7 +1449,7 @@ func (x *RepairResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RepairResponse.ProtoReflect.Descriptor instead.
 func (*RepairResponse) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{15}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *RepairResponse) GetDataset() *Dataset {
@@ -1362,7 +1472,7 @@ type Note struct {
 
 func (x *Note) Reset() {
 	*x = Note{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[16]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1374,7 +1484,7 @@ func (x *Note) String() string {
 func (*Note) ProtoMessage() {}
 
 func (x *Note) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[16]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1387,7 +1497,7 @@ func (x *Note) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Note.ProtoReflect.Descriptor instead.
 func (*Note) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{16}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Note) GetKey() string {
@@ -1420,7 +1530,7 @@ type ReadNotesRequest struct {
 
 func (x *ReadNotesRequest) Reset() {
 	*x = ReadNotesRequest{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[17]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1432,7 +1542,7 @@ func (x *ReadNotesRequest) String() string {
 func (*ReadNotesRequest) ProtoMessage() {}
 
 func (x *ReadNotesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[17]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1445,7 +1555,7 @@ func (x *ReadNotesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadNotesRequest.ProtoReflect.Descriptor instead.
 func (*ReadNotesRequest) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{17}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ReadNotesRequest) GetSchema() string {
@@ -1467,7 +1577,7 @@ type ReadNotesResponse struct {
 
 func (x *ReadNotesResponse) Reset() {
 	*x = ReadNotesResponse{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[18]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1479,7 +1589,7 @@ func (x *ReadNotesResponse) String() string {
 func (*ReadNotesResponse) ProtoMessage() {}
 
 func (x *ReadNotesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[18]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1492,7 +1602,7 @@ func (x *ReadNotesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadNotesResponse.ProtoReflect.Descriptor instead.
 func (*ReadNotesResponse) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{18}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ReadNotesResponse) GetDataset() *Dataset {
@@ -1523,7 +1633,7 @@ type WriteNotesRequest struct {
 
 func (x *WriteNotesRequest) Reset() {
 	*x = WriteNotesRequest{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[19]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1535,7 +1645,7 @@ func (x *WriteNotesRequest) String() string {
 func (*WriteNotesRequest) ProtoMessage() {}
 
 func (x *WriteNotesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[19]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1548,7 +1658,7 @@ func (x *WriteNotesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteNotesRequest.ProtoReflect.Descriptor instead.
 func (*WriteNotesRequest) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{19}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *WriteNotesRequest) GetWriter() *Writer {
@@ -1588,7 +1698,7 @@ type WriteNotesResponse struct {
 
 func (x *WriteNotesResponse) Reset() {
 	*x = WriteNotesResponse{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[20]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1600,7 +1710,7 @@ func (x *WriteNotesResponse) String() string {
 func (*WriteNotesResponse) ProtoMessage() {}
 
 func (x *WriteNotesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[20]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1613,7 +1723,7 @@ func (x *WriteNotesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteNotesResponse.ProtoReflect.Descriptor instead.
 func (*WriteNotesResponse) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{20}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *WriteNotesResponse) GetDataset() *Dataset {
@@ -1633,7 +1743,7 @@ type ReadBackRequest struct {
 
 func (x *ReadBackRequest) Reset() {
 	*x = ReadBackRequest{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[21]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1645,7 +1755,7 @@ func (x *ReadBackRequest) String() string {
 func (*ReadBackRequest) ProtoMessage() {}
 
 func (x *ReadBackRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[21]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1658,7 +1768,7 @@ func (x *ReadBackRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadBackRequest.ProtoReflect.Descriptor instead.
 func (*ReadBackRequest) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{21}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ReadBackRequest) GetSchema() string {
@@ -1685,7 +1795,7 @@ type ReadBackResponse struct {
 
 func (x *ReadBackResponse) Reset() {
 	*x = ReadBackResponse{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[22]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1697,7 +1807,7 @@ func (x *ReadBackResponse) String() string {
 func (*ReadBackResponse) ProtoMessage() {}
 
 func (x *ReadBackResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[22]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1710,7 +1820,7 @@ func (x *ReadBackResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadBackResponse.ProtoReflect.Descriptor instead.
 func (*ReadBackResponse) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{22}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ReadBackResponse) GetLines() []string {
@@ -1730,7 +1840,7 @@ type StatusRequest struct {
 
 func (x *StatusRequest) Reset() {
 	*x = StatusRequest{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[23]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1742,7 +1852,7 @@ func (x *StatusRequest) String() string {
 func (*StatusRequest) ProtoMessage() {}
 
 func (x *StatusRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[23]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1755,7 +1865,7 @@ func (x *StatusRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusRequest.ProtoReflect.Descriptor instead.
 func (*StatusRequest) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{23}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *StatusRequest) GetSchema() string {
@@ -1774,7 +1884,7 @@ type StatusResponse struct {
 
 func (x *StatusResponse) Reset() {
 	*x = StatusResponse{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[24]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1786,7 +1896,7 @@ func (x *StatusResponse) String() string {
 func (*StatusResponse) ProtoMessage() {}
 
 func (x *StatusResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[24]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1799,7 +1909,7 @@ func (x *StatusResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusResponse.ProtoReflect.Descriptor instead.
 func (*StatusResponse) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{24}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *StatusResponse) GetDatasets() []*Dataset {
@@ -1815,14 +1925,16 @@ type ApplyRequest_Begin struct {
 	Attempt uint64                 `protobuf:"varint,2,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	Header  *v1.Header             `protobuf:"bytes,3,opt,name=header,proto3" json:"header,omitempty"`
 	// How many chunks follow, so that a stream cut short is not committed.
-	Chunks        uint32 `protobuf:"varint,4,opt,name=chunks,proto3" json:"chunks,omitempty"`
+	Chunks uint32 `protobuf:"varint,4,opt,name=chunks,proto3" json:"chunks,omitempty"`
+	// Apply each row by itself, as a SendSingly has asked.
+	Singly        bool `protobuf:"varint,5,opt,name=singly,proto3" json:"singly,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ApplyRequest_Begin) Reset() {
 	*x = ApplyRequest_Begin{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[25]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1834,7 +1946,7 @@ func (x *ApplyRequest_Begin) String() string {
 func (*ApplyRequest_Begin) ProtoMessage() {}
 
 func (x *ApplyRequest_Begin) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[25]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1847,7 +1959,7 @@ func (x *ApplyRequest_Begin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyRequest_Begin.ProtoReflect.Descriptor instead.
 func (*ApplyRequest_Begin) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{12, 0}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{13, 0}
 }
 
 func (x *ApplyRequest_Begin) GetWriter() *Writer {
@@ -1876,6 +1988,13 @@ func (x *ApplyRequest_Begin) GetChunks() uint32 {
 		return x.Chunks
 	}
 	return 0
+}
+
+func (x *ApplyRequest_Begin) GetSingly() bool {
+	if x != nil {
+		return x.Singly
+	}
+	return false
 }
 
 var File_weir_loader_v1_loader_proto protoreflect.FileDescriptor
@@ -1927,7 +2046,7 @@ const file_weir_loader_v1_loader_proto_rawDesc = "" +
 	"\x0flast_block_time\x18\t \x01(\x03R\rlastBlockTime\"d\n" +
 	"\aStretch\x12(\n" +
 	"\x04span\x18\x01 \x01(\v2\x14.weir.loader.v1.SpanR\x04span\x12/\n" +
-	"\x06origin\x18\x02 \x01(\v2\x17.weir.segment.v1.OriginR\x06origin\"\xac\x03\n" +
+	"\x06origin\x18\x02 \x01(\v2\x17.weir.segment.v1.OriginR\x06origin\"\xdc\x03\n" +
 	"\aDataset\x12\x16\n" +
 	"\x06schema\x18\x01 \x01(\tR\x06schema\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x124\n" +
@@ -1940,8 +2059,13 @@ const file_weir_loader_v1_loader_proto_rawDesc = "" +
 	"\x04gaps\x18\t \x03(\v2\x14.weir.loader.v1.SpanR\x04gaps\x12!\n" +
 	"\flayout_rules\x18\n" +
 	" \x01(\rR\vlayoutRules\x12\x1c\n" +
-	"\trevisions\x18\v \x03(\tR\trevisionsB\x0f\n" +
-	"\r_lowest_block\"\xa4\x03\n" +
+	"\trevisions\x18\v \x03(\tR\trevisions\x12.\n" +
+	"\x06limits\x18\f \x01(\v2\x16.weir.loader.v1.LimitsR\x06limitsB\x0f\n" +
+	"\r_lowest_block\"B\n" +
+	"\x06Limits\x12\x19\n" +
+	"\bin_order\x18\x01 \x01(\tR\ainOrder\x12\x1d\n" +
+	"\n" +
+	"final_only\x18\x02 \x01(\tR\tfinalOnly\"\xb8\x03\n" +
 	"\vOpenRequest\x12\x16\n" +
 	"\x06schema\x18\x01 \x01(\tR\x06schema\x12.\n" +
 	"\x06module\x18\x02 \x01(\v2\x16.weir.loader.v1.ModuleR\x06module\x12.\n" +
@@ -1954,7 +2078,8 @@ const file_weir_loader_v1_loader_proto_rawDesc = "" +
 	"\n" +
 	"dataset_id\x18\t \x01(\tR\tdatasetId\x12\x14\n" +
 	"\x05setup\x18\n" +
-	" \x01(\bR\x05setupB\x0f\n" +
+	" \x01(\bR\x05setup\x12\x12\n" +
+	"\x04part\x18\v \x01(\bR\x04partB\x0f\n" +
 	"\r_lowest_block\"[\n" +
 	"\fOpenResponse\x121\n" +
 	"\adataset\x18\x01 \x01(\v2\x17.weir.loader.v1.DatasetR\adataset\x12\x18\n" +
@@ -1974,20 +2099,23 @@ const file_weir_loader_v1_loader_proto_rawDesc = "" +
 	"final_only\x18\x03 \x01(\bR\tfinalOnly\x12\x1a\n" +
 	"\bsiblings\x18\x04 \x03(\tR\bsiblings\"B\n" +
 	"\rClaimResponse\x121\n" +
-	"\adataset\x18\x01 \x01(\v2\x17.weir.loader.v1.DatasetR\adataset\"\xb7\x02\n" +
+	"\adataset\x18\x01 \x01(\v2\x17.weir.loader.v1.DatasetR\adataset\"\xcf\x02\n" +
 	"\fApplyRequest\x12:\n" +
 	"\x05begin\x18\x01 \x01(\v2\".weir.loader.v1.ApplyRequest.BeginH\x00R\x05begin\x12.\n" +
 	"\x05chunk\x18\x02 \x01(\v2\x16.weir.segment.v1.ChunkH\x00R\x05chunk\x12\x16\n" +
-	"\x05piece\x18\x03 \x01(\fH\x00R\x05piece\x1a\x9a\x01\n" +
+	"\x05piece\x18\x03 \x01(\fH\x00R\x05piece\x1a\xb2\x01\n" +
 	"\x05Begin\x12.\n" +
 	"\x06writer\x18\x01 \x01(\v2\x16.weir.loader.v1.WriterR\x06writer\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\x04R\aattempt\x12/\n" +
 	"\x06header\x18\x03 \x01(\v2\x17.weir.segment.v1.HeaderR\x06header\x12\x16\n" +
-	"\x06chunks\x18\x04 \x01(\rR\x06chunksB\x06\n" +
+	"\x06chunks\x18\x04 \x01(\rR\x06chunks\x12\x16\n" +
+	"\x06singly\x18\x05 \x01(\bR\x06singlyB\x06\n" +
 	"\x04part\"k\n" +
 	"\rApplyResponse\x12+\n" +
 	"\x05range\x18\x01 \x01(\v2\x15.weir.loader.v1.RangeR\x05range\x12-\n" +
-	"\x04took\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04took\"m\n" +
+	"\x04took\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04took\"\f\n" +
+	"\n" +
+	"SendSingly\"m\n" +
 	"\rRepairRequest\x12.\n" +
 	"\x06writer\x18\x01 \x01(\v2\x16.weir.loader.v1.WriterR\x06writer\x12,\n" +
 	"\x06blocks\x18\x02 \x03(\v2\x14.weir.loader.v1.SpanR\x06blocks\"C\n" +
@@ -2047,7 +2175,7 @@ func file_weir_loader_v1_loader_proto_rawDescGZIP() []byte {
 }
 
 var file_weir_loader_v1_loader_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_weir_loader_v1_loader_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_weir_loader_v1_loader_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_weir_loader_v1_loader_proto_goTypes = []any{
 	(Database)(0),                          // 0: weir.loader.v1.Database
 	(*Span)(nil),                           // 1: weir.loader.v1.Span
@@ -2057,92 +2185,95 @@ var file_weir_loader_v1_loader_proto_goTypes = []any{
 	(*Range)(nil),                          // 5: weir.loader.v1.Range
 	(*Stretch)(nil),                        // 6: weir.loader.v1.Stretch
 	(*Dataset)(nil),                        // 7: weir.loader.v1.Dataset
-	(*OpenRequest)(nil),                    // 8: weir.loader.v1.OpenRequest
-	(*OpenResponse)(nil),                   // 9: weir.loader.v1.OpenResponse
-	(*Writer)(nil),                         // 10: weir.loader.v1.Writer
-	(*ClaimRequest)(nil),                   // 11: weir.loader.v1.ClaimRequest
-	(*ClaimResponse)(nil),                  // 12: weir.loader.v1.ClaimResponse
-	(*ApplyRequest)(nil),                   // 13: weir.loader.v1.ApplyRequest
-	(*ApplyResponse)(nil),                  // 14: weir.loader.v1.ApplyResponse
-	(*RepairRequest)(nil),                  // 15: weir.loader.v1.RepairRequest
-	(*RepairResponse)(nil),                 // 16: weir.loader.v1.RepairResponse
-	(*Note)(nil),                           // 17: weir.loader.v1.Note
-	(*ReadNotesRequest)(nil),               // 18: weir.loader.v1.ReadNotesRequest
-	(*ReadNotesResponse)(nil),              // 19: weir.loader.v1.ReadNotesResponse
-	(*WriteNotesRequest)(nil),              // 20: weir.loader.v1.WriteNotesRequest
-	(*WriteNotesResponse)(nil),             // 21: weir.loader.v1.WriteNotesResponse
-	(*ReadBackRequest)(nil),                // 22: weir.loader.v1.ReadBackRequest
-	(*ReadBackResponse)(nil),               // 23: weir.loader.v1.ReadBackResponse
-	(*StatusRequest)(nil),                  // 24: weir.loader.v1.StatusRequest
-	(*StatusResponse)(nil),                 // 25: weir.loader.v1.StatusResponse
-	(*ApplyRequest_Begin)(nil),             // 26: weir.loader.v1.ApplyRequest.Begin
-	(*descriptorpb.FileDescriptorSet)(nil), // 27: google.protobuf.FileDescriptorSet
-	(*v1.Position)(nil),                    // 28: weir.segment.v1.Position
-	(*v1.Origin)(nil),                      // 29: weir.segment.v1.Origin
-	(*ConstraintPolicy)(nil),               // 30: weir.loader.v1.ConstraintPolicy
-	(*v1.Chunk)(nil),                       // 31: weir.segment.v1.Chunk
-	(*durationpb.Duration)(nil),            // 32: google.protobuf.Duration
-	(*v1.Header)(nil),                      // 33: weir.segment.v1.Header
+	(*Limits)(nil),                         // 8: weir.loader.v1.Limits
+	(*OpenRequest)(nil),                    // 9: weir.loader.v1.OpenRequest
+	(*OpenResponse)(nil),                   // 10: weir.loader.v1.OpenResponse
+	(*Writer)(nil),                         // 11: weir.loader.v1.Writer
+	(*ClaimRequest)(nil),                   // 12: weir.loader.v1.ClaimRequest
+	(*ClaimResponse)(nil),                  // 13: weir.loader.v1.ClaimResponse
+	(*ApplyRequest)(nil),                   // 14: weir.loader.v1.ApplyRequest
+	(*ApplyResponse)(nil),                  // 15: weir.loader.v1.ApplyResponse
+	(*SendSingly)(nil),                     // 16: weir.loader.v1.SendSingly
+	(*RepairRequest)(nil),                  // 17: weir.loader.v1.RepairRequest
+	(*RepairResponse)(nil),                 // 18: weir.loader.v1.RepairResponse
+	(*Note)(nil),                           // 19: weir.loader.v1.Note
+	(*ReadNotesRequest)(nil),               // 20: weir.loader.v1.ReadNotesRequest
+	(*ReadNotesResponse)(nil),              // 21: weir.loader.v1.ReadNotesResponse
+	(*WriteNotesRequest)(nil),              // 22: weir.loader.v1.WriteNotesRequest
+	(*WriteNotesResponse)(nil),             // 23: weir.loader.v1.WriteNotesResponse
+	(*ReadBackRequest)(nil),                // 24: weir.loader.v1.ReadBackRequest
+	(*ReadBackResponse)(nil),               // 25: weir.loader.v1.ReadBackResponse
+	(*StatusRequest)(nil),                  // 26: weir.loader.v1.StatusRequest
+	(*StatusResponse)(nil),                 // 27: weir.loader.v1.StatusResponse
+	(*ApplyRequest_Begin)(nil),             // 28: weir.loader.v1.ApplyRequest.Begin
+	(*descriptorpb.FileDescriptorSet)(nil), // 29: google.protobuf.FileDescriptorSet
+	(*v1.Position)(nil),                    // 30: weir.segment.v1.Position
+	(*v1.Origin)(nil),                      // 31: weir.segment.v1.Origin
+	(*ConstraintPolicy)(nil),               // 32: weir.loader.v1.ConstraintPolicy
+	(*v1.Chunk)(nil),                       // 33: weir.segment.v1.Chunk
+	(*durationpb.Duration)(nil),            // 34: google.protobuf.Duration
+	(*v1.Header)(nil),                      // 35: weir.segment.v1.Header
 }
 var file_weir_loader_v1_loader_proto_depIdxs = []int32{
 	3,  // 0: weir.loader.v1.Module.recipe:type_name -> weir.loader.v1.Recipe
-	27, // 1: weir.loader.v1.Output.files:type_name -> google.protobuf.FileDescriptorSet
+	29, // 1: weir.loader.v1.Output.files:type_name -> google.protobuf.FileDescriptorSet
 	1,  // 2: weir.loader.v1.Range.span:type_name -> weir.loader.v1.Span
-	28, // 3: weir.loader.v1.Range.position:type_name -> weir.segment.v1.Position
+	30, // 3: weir.loader.v1.Range.position:type_name -> weir.segment.v1.Position
 	6,  // 4: weir.loader.v1.Range.stretches:type_name -> weir.loader.v1.Stretch
 	1,  // 5: weir.loader.v1.Stretch.span:type_name -> weir.loader.v1.Span
-	29, // 6: weir.loader.v1.Stretch.origin:type_name -> weir.segment.v1.Origin
+	31, // 6: weir.loader.v1.Stretch.origin:type_name -> weir.segment.v1.Origin
 	0,  // 7: weir.loader.v1.Dataset.database:type_name -> weir.loader.v1.Database
 	2,  // 8: weir.loader.v1.Dataset.module:type_name -> weir.loader.v1.Module
 	5,  // 9: weir.loader.v1.Dataset.ranges:type_name -> weir.loader.v1.Range
 	1,  // 10: weir.loader.v1.Dataset.held:type_name -> weir.loader.v1.Span
 	1,  // 11: weir.loader.v1.Dataset.gaps:type_name -> weir.loader.v1.Span
-	2,  // 12: weir.loader.v1.OpenRequest.module:type_name -> weir.loader.v1.Module
-	4,  // 13: weir.loader.v1.OpenRequest.output:type_name -> weir.loader.v1.Output
-	1,  // 14: weir.loader.v1.OpenRequest.wanted:type_name -> weir.loader.v1.Span
-	30, // 15: weir.loader.v1.OpenRequest.constraints:type_name -> weir.loader.v1.ConstraintPolicy
-	7,  // 16: weir.loader.v1.OpenResponse.dataset:type_name -> weir.loader.v1.Dataset
-	10, // 17: weir.loader.v1.ClaimRequest.writer:type_name -> weir.loader.v1.Writer
-	1,  // 18: weir.loader.v1.ClaimRequest.wanted:type_name -> weir.loader.v1.Span
-	7,  // 19: weir.loader.v1.ClaimResponse.dataset:type_name -> weir.loader.v1.Dataset
-	26, // 20: weir.loader.v1.ApplyRequest.begin:type_name -> weir.loader.v1.ApplyRequest.Begin
-	31, // 21: weir.loader.v1.ApplyRequest.chunk:type_name -> weir.segment.v1.Chunk
-	5,  // 22: weir.loader.v1.ApplyResponse.range:type_name -> weir.loader.v1.Range
-	32, // 23: weir.loader.v1.ApplyResponse.took:type_name -> google.protobuf.Duration
-	10, // 24: weir.loader.v1.RepairRequest.writer:type_name -> weir.loader.v1.Writer
-	1,  // 25: weir.loader.v1.RepairRequest.blocks:type_name -> weir.loader.v1.Span
-	7,  // 26: weir.loader.v1.RepairResponse.dataset:type_name -> weir.loader.v1.Dataset
-	7,  // 27: weir.loader.v1.ReadNotesResponse.dataset:type_name -> weir.loader.v1.Dataset
-	17, // 28: weir.loader.v1.ReadNotesResponse.notes:type_name -> weir.loader.v1.Note
-	10, // 29: weir.loader.v1.WriteNotesRequest.writer:type_name -> weir.loader.v1.Writer
-	17, // 30: weir.loader.v1.WriteNotesRequest.notes:type_name -> weir.loader.v1.Note
-	1,  // 31: weir.loader.v1.WriteNotesRequest.explains:type_name -> weir.loader.v1.Span
-	7,  // 32: weir.loader.v1.WriteNotesResponse.dataset:type_name -> weir.loader.v1.Dataset
-	1,  // 33: weir.loader.v1.ReadBackRequest.blocks:type_name -> weir.loader.v1.Span
-	7,  // 34: weir.loader.v1.StatusResponse.datasets:type_name -> weir.loader.v1.Dataset
-	10, // 35: weir.loader.v1.ApplyRequest.Begin.writer:type_name -> weir.loader.v1.Writer
-	33, // 36: weir.loader.v1.ApplyRequest.Begin.header:type_name -> weir.segment.v1.Header
-	8,  // 37: weir.loader.v1.LoaderService.Open:input_type -> weir.loader.v1.OpenRequest
-	11, // 38: weir.loader.v1.LoaderService.Claim:input_type -> weir.loader.v1.ClaimRequest
-	13, // 39: weir.loader.v1.LoaderService.Apply:input_type -> weir.loader.v1.ApplyRequest
-	15, // 40: weir.loader.v1.LoaderService.Repair:input_type -> weir.loader.v1.RepairRequest
-	18, // 41: weir.loader.v1.LoaderService.ReadNotes:input_type -> weir.loader.v1.ReadNotesRequest
-	20, // 42: weir.loader.v1.LoaderService.WriteNotes:input_type -> weir.loader.v1.WriteNotesRequest
-	22, // 43: weir.loader.v1.LoaderService.ReadBack:input_type -> weir.loader.v1.ReadBackRequest
-	24, // 44: weir.loader.v1.LoaderService.Status:input_type -> weir.loader.v1.StatusRequest
-	9,  // 45: weir.loader.v1.LoaderService.Open:output_type -> weir.loader.v1.OpenResponse
-	12, // 46: weir.loader.v1.LoaderService.Claim:output_type -> weir.loader.v1.ClaimResponse
-	14, // 47: weir.loader.v1.LoaderService.Apply:output_type -> weir.loader.v1.ApplyResponse
-	16, // 48: weir.loader.v1.LoaderService.Repair:output_type -> weir.loader.v1.RepairResponse
-	19, // 49: weir.loader.v1.LoaderService.ReadNotes:output_type -> weir.loader.v1.ReadNotesResponse
-	21, // 50: weir.loader.v1.LoaderService.WriteNotes:output_type -> weir.loader.v1.WriteNotesResponse
-	23, // 51: weir.loader.v1.LoaderService.ReadBack:output_type -> weir.loader.v1.ReadBackResponse
-	25, // 52: weir.loader.v1.LoaderService.Status:output_type -> weir.loader.v1.StatusResponse
-	45, // [45:53] is the sub-list for method output_type
-	37, // [37:45] is the sub-list for method input_type
-	37, // [37:37] is the sub-list for extension type_name
-	37, // [37:37] is the sub-list for extension extendee
-	0,  // [0:37] is the sub-list for field type_name
+	8,  // 12: weir.loader.v1.Dataset.limits:type_name -> weir.loader.v1.Limits
+	2,  // 13: weir.loader.v1.OpenRequest.module:type_name -> weir.loader.v1.Module
+	4,  // 14: weir.loader.v1.OpenRequest.output:type_name -> weir.loader.v1.Output
+	1,  // 15: weir.loader.v1.OpenRequest.wanted:type_name -> weir.loader.v1.Span
+	32, // 16: weir.loader.v1.OpenRequest.constraints:type_name -> weir.loader.v1.ConstraintPolicy
+	7,  // 17: weir.loader.v1.OpenResponse.dataset:type_name -> weir.loader.v1.Dataset
+	11, // 18: weir.loader.v1.ClaimRequest.writer:type_name -> weir.loader.v1.Writer
+	1,  // 19: weir.loader.v1.ClaimRequest.wanted:type_name -> weir.loader.v1.Span
+	7,  // 20: weir.loader.v1.ClaimResponse.dataset:type_name -> weir.loader.v1.Dataset
+	28, // 21: weir.loader.v1.ApplyRequest.begin:type_name -> weir.loader.v1.ApplyRequest.Begin
+	33, // 22: weir.loader.v1.ApplyRequest.chunk:type_name -> weir.segment.v1.Chunk
+	5,  // 23: weir.loader.v1.ApplyResponse.range:type_name -> weir.loader.v1.Range
+	34, // 24: weir.loader.v1.ApplyResponse.took:type_name -> google.protobuf.Duration
+	11, // 25: weir.loader.v1.RepairRequest.writer:type_name -> weir.loader.v1.Writer
+	1,  // 26: weir.loader.v1.RepairRequest.blocks:type_name -> weir.loader.v1.Span
+	7,  // 27: weir.loader.v1.RepairResponse.dataset:type_name -> weir.loader.v1.Dataset
+	7,  // 28: weir.loader.v1.ReadNotesResponse.dataset:type_name -> weir.loader.v1.Dataset
+	19, // 29: weir.loader.v1.ReadNotesResponse.notes:type_name -> weir.loader.v1.Note
+	11, // 30: weir.loader.v1.WriteNotesRequest.writer:type_name -> weir.loader.v1.Writer
+	19, // 31: weir.loader.v1.WriteNotesRequest.notes:type_name -> weir.loader.v1.Note
+	1,  // 32: weir.loader.v1.WriteNotesRequest.explains:type_name -> weir.loader.v1.Span
+	7,  // 33: weir.loader.v1.WriteNotesResponse.dataset:type_name -> weir.loader.v1.Dataset
+	1,  // 34: weir.loader.v1.ReadBackRequest.blocks:type_name -> weir.loader.v1.Span
+	7,  // 35: weir.loader.v1.StatusResponse.datasets:type_name -> weir.loader.v1.Dataset
+	11, // 36: weir.loader.v1.ApplyRequest.Begin.writer:type_name -> weir.loader.v1.Writer
+	35, // 37: weir.loader.v1.ApplyRequest.Begin.header:type_name -> weir.segment.v1.Header
+	9,  // 38: weir.loader.v1.LoaderService.Open:input_type -> weir.loader.v1.OpenRequest
+	12, // 39: weir.loader.v1.LoaderService.Claim:input_type -> weir.loader.v1.ClaimRequest
+	14, // 40: weir.loader.v1.LoaderService.Apply:input_type -> weir.loader.v1.ApplyRequest
+	17, // 41: weir.loader.v1.LoaderService.Repair:input_type -> weir.loader.v1.RepairRequest
+	20, // 42: weir.loader.v1.LoaderService.ReadNotes:input_type -> weir.loader.v1.ReadNotesRequest
+	22, // 43: weir.loader.v1.LoaderService.WriteNotes:input_type -> weir.loader.v1.WriteNotesRequest
+	24, // 44: weir.loader.v1.LoaderService.ReadBack:input_type -> weir.loader.v1.ReadBackRequest
+	26, // 45: weir.loader.v1.LoaderService.Status:input_type -> weir.loader.v1.StatusRequest
+	10, // 46: weir.loader.v1.LoaderService.Open:output_type -> weir.loader.v1.OpenResponse
+	13, // 47: weir.loader.v1.LoaderService.Claim:output_type -> weir.loader.v1.ClaimResponse
+	15, // 48: weir.loader.v1.LoaderService.Apply:output_type -> weir.loader.v1.ApplyResponse
+	18, // 49: weir.loader.v1.LoaderService.Repair:output_type -> weir.loader.v1.RepairResponse
+	21, // 50: weir.loader.v1.LoaderService.ReadNotes:output_type -> weir.loader.v1.ReadNotesResponse
+	23, // 51: weir.loader.v1.LoaderService.WriteNotes:output_type -> weir.loader.v1.WriteNotesResponse
+	25, // 52: weir.loader.v1.LoaderService.ReadBack:output_type -> weir.loader.v1.ReadBackResponse
+	27, // 53: weir.loader.v1.LoaderService.Status:output_type -> weir.loader.v1.StatusResponse
+	46, // [46:54] is the sub-list for method output_type
+	38, // [38:46] is the sub-list for method input_type
+	38, // [38:38] is the sub-list for extension type_name
+	38, // [38:38] is the sub-list for extension extendee
+	0,  // [0:38] is the sub-list for field type_name
 }
 
 func init() { file_weir_loader_v1_loader_proto_init() }
@@ -2152,20 +2283,20 @@ func file_weir_loader_v1_loader_proto_init() {
 	}
 	file_weir_loader_v1_constraints_proto_init()
 	file_weir_loader_v1_loader_proto_msgTypes[6].OneofWrappers = []any{}
-	file_weir_loader_v1_loader_proto_msgTypes[7].OneofWrappers = []any{}
-	file_weir_loader_v1_loader_proto_msgTypes[12].OneofWrappers = []any{
+	file_weir_loader_v1_loader_proto_msgTypes[8].OneofWrappers = []any{}
+	file_weir_loader_v1_loader_proto_msgTypes[13].OneofWrappers = []any{
 		(*ApplyRequest_Begin_)(nil),
 		(*ApplyRequest_Chunk)(nil),
 		(*ApplyRequest_Piece)(nil),
 	}
-	file_weir_loader_v1_loader_proto_msgTypes[23].OneofWrappers = []any{}
+	file_weir_loader_v1_loader_proto_msgTypes[25].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_loader_v1_loader_proto_rawDesc), len(file_weir_loader_v1_loader_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   26,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
