@@ -129,6 +129,8 @@ type Segment struct {
 	Step ledger.Step
 	// Chunks is never nil. It has rows only of the blocks that the step adds, and so none for an undo.
 	Chunks Chunks
+	// Singly is set when the segment comes again after [ErrTogether].
+	Singly bool
 }
 
 // Chunks is a segment's rows, in the order of their tables. A table may have any number of chunks.

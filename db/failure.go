@@ -30,7 +30,7 @@ func isBrokenConnection(err error) bool {
 // isWeirsOwn reports whether err already says what its caller should do.
 func isWeirsOwn(err error) bool {
 	_, isStatus := status.FromError(err)
-	return isStatus || ledger.IsRefusal(err) || isAny(err, ledger.ErrStale, ledger.ErrNoDataset)
+	return isStatus || ledger.IsRefusal(err) || isAny(err, ledger.ErrStale, ledger.ErrNoDataset, ErrTogether)
 }
 
 func isAny(err error, targets ...error) bool {

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
+	"github.com/weir-data/weir/pkg/edits"
 	"github.com/weir-data/weir/pkg/ledger"
 	"github.com/weir-data/weir/pkg/notebook"
 	"github.com/weir-data/weir/pkg/schema"
@@ -29,6 +30,8 @@ type Program struct {
 	IfChainBegins string
 	// Prepare, if set, is the extractor's for a run from an endpoint.
 	Prepare func(context.Context, *notebook.Book) (span.Set, error)
+	// Script is the SQL that makes the tables, if the rows are edits and the package has any.
+	Script string
 	// OpenFiles is set if the module can run on block files.
 	OpenFiles func(ctx context.Context, paths []string, bounds span.Bounds) (*Source, error)
 
@@ -72,6 +75,9 @@ func Provided(req Request, pkg *spkg.Package) (*Program, *spkg.Output, error) {
 		IfChainBegins: "say so with --first-block %d",
 	}, out, nil
 }
+
+// Edits reports whether the module's rows are edits to the user's own tables.
+func (p *Program) Edits() bool { return p.Output == edits.Output() }
 
 // describe adds what a dataset records so that its module can be run again.
 func (p *Program) describe(req Request, loaded bool) (err error) {

@@ -33,7 +33,7 @@ func (f *moduleFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&r.Network, "network", "", "the package's network, which sets its params and initial blocks")
 	flags.StringArrayVarP(&r.Params, "params", "p", nil, "set a module's params, as `module=value`; repeatable")
 	flags.StringVar(&r.BytesEncoding, "bytes-encoding", "raw", "how bytes fields are stored: raw, hex, 0xhex, base64 or base58")
-	flags.StringVar(&r.ProtoFile, "proto-file-override", "", "a .proto `file` that replaces the package's definition of its output, or gives tables to DatabaseChanges")
+	flags.StringVar(&r.ProtoFile, "proto-file-override", "", "a .proto `file` that replaces the package's definition of its output, or gives DatabaseChanges its tables in place of SQL")
 	flags.StringArrayVar(&r.TrustedFields, "trust-override", nil, "read a `field`, by its full name, as --proto-file-override has it, though the package has it otherwise; repeatable")
 	flags.StringArrayVar(&r.LossyColumns, "lossy-text", nil, "in a `table.column`, store each byte that is not UTF-8 as U+FFFD, and do not stop; repeatable")
 	flags.StringArrayVar(&r.UnboundedColumns, "unbounded", nil, "in a `table.column`, store any number, time or key that this database holds, though the other would refuse it; repeatable")

@@ -116,6 +116,7 @@ func (f *runFlags) config(a *app, src *kinds.Source, conn *loaderConn) (extracto
 		Schema:         f.dataset.schema,
 		Blocks:         src.Available.Within(part),
 		Lowest:         new(min(src.Asked.Start, f.history)),
+		Part:           f.shard.count > 0,
 		ResumeTail:     f.source.blocks.FromHead(),
 		FinalOnly:      f.finalOnly,
 		AllowAdditions: f.dataset.allowAdditions,

@@ -179,6 +179,11 @@ func newExtractProtoCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if out.IsDatabaseChanges() {
+			return fmt.Errorf("module %s emits DatabaseChanges, which carries changes to SQL tables and describes none: "+
+				"`weir setup --print` shows the package's schema.sql, `weir setup` runs it, and `weir sink` loads the tables (docs/sql-packages.md); "+
+				"for tables from a .proto file, write a message for each (docs/tables.md)", out.Name)
+		}
 		message, err := out.Descriptor()
 		if err != nil {
 			return err

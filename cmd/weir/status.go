@@ -69,6 +69,12 @@ func printStatus(out io.Writer, datasets []*loaderv1.Dataset) error {
 	}
 	for _, d := range datasets {
 		fmt.Fprintf(&text, "%s: %s\n", d.GetSchema(), describeModule(d.GetModule()))
+		if why := d.GetLimits().GetInOrder(); why != "" {
+			fmt.Fprintf(&text, "  applied in block order, because %s\n", why)
+		}
+		if why := d.GetLimits().GetFinalOnly(); why != "" {
+			fmt.Fprintf(&text, "  takes final blocks only, because %s\n", why)
+		}
 		held, gaps := span.SetFromProto(d.GetHeld()), span.SetFromProto(d.GetGaps())
 		for _, s := range held {
 			if len(gaps) > 0 && gaps[0].Stop == s.Start {
@@ -123,6 +129,7 @@ func printStatusJSON(out io.Writer, datasets []*loaderv1.Dataset) error {
 		Ranges      span.Set      `json:"ranges"`
 		Gaps        span.Set      `json:"gaps"`
 		Claims      []claimStatus `json:"claims"`
+		Limits      ledger.Limits `json:"limits"`
 	}
 	statuses := make([]datasetStatus, len(datasets))
 	for i, d := range datasets {
@@ -133,6 +140,7 @@ func printStatusJSON(out io.Writer, datasets []*loaderv1.Dataset) error {
 			Ranges:      append(span.Set{}, span.SetFromProto(d.GetHeld())...),
 			Gaps:        append(span.Set{}, span.SetFromProto(d.GetGaps())...),
 			Claims:      claimsOf(d),
+			Limits:      ledger.FromProto(d).Limits,
 		}
 	}
 	return printJSON(out, map[string]any{"datasets": statuses})

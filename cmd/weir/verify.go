@@ -74,6 +74,9 @@ func (f *verifyFlags) verify(ctx context.Context, a *app, out io.Writer) error {
 		return err
 	}
 	defer d.close()
+	if err := d.CheckRepairable(); err != nil && f.repair {
+		return fmt.Errorf("--repair: %w", err)
+	}
 	blocks, err := f.blocks(d)
 	if err != nil {
 		return err
@@ -87,11 +90,16 @@ func (f *verifyFlags) verify(ctx context.Context, a *app, out io.Writer) error {
 	case err != nil:
 	case !f.hasSource():
 		err = refuseTyped(f.flags, "without a source", "chain")
+	case !f.compares && d.CheckRepairable() != nil:
+		err = refuseTyped(f.sourceGroup, "on a dataset that can be neither compared nor repaired")
 	case !f.compares && !f.repair:
 		err = refuseTyped(f.sourceGroup, "without --repair, on a dataset that has no manifest")
 	}
 	if err != nil {
 		return err
+	}
+	if unchecked := verify.Unchecked(d.Dataset); unchecked != "" {
+		fmt.Fprintf(out, "Not checked: %s.\n", unchecked)
 	}
 	if !f.follow {
 		return f.once(ctx, a, d, checker, blocks, out)
@@ -102,7 +110,7 @@ func (f *verifyFlags) verify(ctx context.Context, a *app, out io.Writer) error {
 	}
 	result, err := follower.Run(ctx)
 	printChecked(out, result, f.compares)
-	return cmp.Or(err, failOn(result.Findings))
+	return cmp.Or(err, d.failOn(result.Findings))
 }
 
 func (f *verifyFlags) once(ctx context.Context, a *app, d *openDataset, checker verify.Checker, blocks span.Span, out io.Writer) error {
@@ -118,7 +126,7 @@ func (f *verifyFlags) once(ctx context.Context, a *app, d *openDataset, checker 
 			return again.Findings, err
 		})
 	case result.Findings > 0:
-		err = failOn(result.Findings)
+		err = d.failOn(result.Findings)
 	case len(result.Checked) == 0:
 		err = errors.New("nothing was checked: the dataset has no final block in that range")
 	case f.compares && result.Compared == 0:
@@ -151,6 +159,14 @@ func printChecked(out io.Writer, r verify.Result, withSource bool) {
 
 func countOf(n uint64, noun string) string {
 	return count(n) + " " + english.PluralWord(int(n), noun, "")
+}
+
+// failOn offers no repair where there is none.
+func (d *openDataset) failOn(findings uint64) error {
+	if findings > 0 && d.CheckRepairable() != nil {
+		return errors.New(countOf(findings, "finding"))
+	}
+	return failOn(findings)
 }
 
 func failOn(findings uint64) error {

@@ -10,8 +10,11 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/weir-data/weir/db"
+	"github.com/weir-data/weir/db/postgres/editor"
+	"github.com/weir-data/weir/pkg/edits"
 	"github.com/weir-data/weir/pkg/ledger"
 	"github.com/weir-data/weir/pkg/schema"
+	"github.com/weir-data/weir/pkg/span"
 )
 
 const foreignKeyViolation, uniqueViolation = "23503", "23505"
@@ -23,19 +26,28 @@ func (pg *Database) Apply(ctx context.Context, s db.Segment) (record ledger.Rang
 		if record, err = r.lockRangeAt(ctx, s.Step.From.Next); err != nil || record.Applied(s.Step) {
 			return err
 		}
+		wasReversible := record.ReversibleFrom
 		if record, err = record.Advance(s.Step); err != nil {
 			return err
 		}
 		if undone := s.Step.Undone(); !undone.Empty() {
-			if err := deleteBlocks(ctx, tx, s.Schema, s.Layout, undone); err != nil {
-				return fmt.Errorf("delete from the dataset's tables: %w", err)
+			if err := pg.removeBlocks(ctx, r, s.Layout, undone); err != nil {
+				return err
 			}
 		}
-		if err := pg.writeRows(ctx, tx, s); err != nil {
+		if err := pg.writeRows(ctx, tx, s, record.ReversibleFrom); err != nil {
 			return err
+		}
+		if final := (span.Span{Start: wasReversible, Stop: min(record.ReversibleFrom, s.Step.From.Next)}); !final.Empty() && edits.In(s.Layout) {
+			if err := editor.Prune(ctx, tx, s.Schema, final); err != nil {
+				return err
+			}
 		}
 		return r.putRange(ctx, record)
 	})
+	if edits.In(s.Layout) {
+		return record, err
+	}
 	return record, pg.excuseUnfinished(ctx, s.Schema, err)
 }
 
@@ -54,7 +66,7 @@ func (pg *Database) excuseUnfinished(ctx context.Context, schemaName string, err
 }
 
 // writeRows takes the tables as they come, which is in foreign-key order.
-func (pg *Database) writeRows(ctx context.Context, tx pgx.Tx, s db.Segment) error {
+func (pg *Database) writeRows(ctx context.Context, tx pgx.Tx, s db.Segment, reversibleFrom uint64) error {
 	if !s.Step.Live {
 		// Pages left for the checkpoint would reach the disk all at once, and hold up every commit meanwhile.
 		if _, err := tx.Exec(ctx, `SET LOCAL backend_flush_after = '256kB'`); err != nil {
@@ -68,6 +80,9 @@ func (pg *Database) writeRows(ctx context.Context, tx pgx.Tx, s db.Segment) erro
 	}
 	chunk, err := s.Chunks.Next()
 	for err == nil {
+		if chunk.Table == edits.Table && edits.In(s.Layout) {
+			return pg.editor.Apply(ctx, tx, s, chunk, reversibleFrom)
+		}
 		table := s.Layout.Tables[chunk.Table]
 		rows := &tableRows{chunks: s.Chunks, socket: socketOf(tx.Conn()), table: chunk.Table, ahead: chunk}
 		if err := pg.writeTable(ctx, tx.Conn().PgConn(), s.Schema, table, rows); err != nil {

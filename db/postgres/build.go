@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/weir-data/weir/db/postgres/editor"
 	"github.com/weir-data/weir/pkg/schema"
 )
 
@@ -32,6 +33,9 @@ type builder struct {
 
 func (b builder) build(ctx context.Context, c constraint) error {
 	err := b.resume(ctx, c)
+	if err == nil && c.users != nil {
+		return b.takeBack(ctx, c)
+	}
 	// Left half-built, it would still refuse the rows of live blocks.
 	if _, refused := errors.AsType[*pgconn.PgError](err); refused {
 		if cleanup := b.drop(ctx, c); cleanup != nil {
@@ -59,6 +63,9 @@ func (b builder) resume(ctx context.Context, c constraint) error {
 		return err
 	}
 	left, begun := found.own(c)
+	if c.users != nil && c.users.partitioned && !begun {
+		return b.briefly(ctx, c, c.create(b.schema))
+	}
 	if c.variety == foreignKey {
 		if !begun {
 			if err := b.briefly(ctx, c, c.addForeignKey(b.schema)+" NOT VALID"); err != nil {
@@ -82,12 +89,14 @@ func (b builder) resume(ctx context.Context, c constraint) error {
 	return b.briefly(ctx, c, c.addKey(b.schema)+" USING INDEX "+quoteName(c.name))
 }
 
-// drop removes what Weir has made of c, if anything.
+// drop removes what there is of c, unless it only has c's name.
 func (b builder) drop(ctx context.Context, c constraint) error {
 	found, err := b.readCatalog(ctx)
 	switch o, own := found.own(c); {
 	case err != nil || !own:
 		return err
+	case c.users != nil && (o.Valid || !c.users.aside):
+		return b.setAside(ctx, c)
 	case o.IsConstraint:
 		return b.briefly(ctx, c, c.alter(b.schema, "DROP CONSTRAINT"))
 	}
@@ -104,8 +113,8 @@ func (b builder) concurrently(ctx context.Context, statement string) error {
 	if b.workMem > 0 {
 		workMem = fmt.Sprintf("'%dkB'", b.workMem>>10)
 	}
-	configure := func(lock, workMem, timeout string) string {
-		calls := "SELECT " + lock + markOf(b.conn) + ", set_config('maintenance_work_mem', " + workMem + ", false)"
+	configure := func(lock, workMem, searchPath, timeout string) string {
+		calls := "SELECT " + lock + markOf(b.conn) + ", set_config('maintenance_work_mem', " + workMem + ", false), set_config('search_path', " + searchPath + ", false)"
 		for _, name := range timeouts(b.conn) {
 			calls += ", set_config('" + name + "', " + timeout + ", false)"
 		}
@@ -113,9 +122,9 @@ func (b builder) concurrently(ctx context.Context, statement string) error {
 	}
 	pipeline := b.conn.PgConn().StartPipeline(ctx)
 	for _, sql := range []string{
-		configure("pg_advisory_lock_shared", workMem, "'0'"),
+		configure("pg_advisory_lock_shared", workMem, b.searchPath(), "'0'"),
 		passTag(b.schema) + statement,
-		configure("pg_advisory_unlock_shared", "NULL", "NULL"),
+		configure("pg_advisory_unlock_shared", "NULL", "NULL", "NULL"),
 	} {
 		pipeline.SendQueryParams(sql, nil, nil, nil, nil)
 		pipeline.SendPipelineSync()
@@ -123,17 +132,21 @@ func (b builder) concurrently(ctx context.Context, statement string) error {
 	return errors.Join(pipeline.Flush(), pipeline.Close())
 }
 
+// searchPath is the one under which a user's definitions are stored and built, so that they outlive a rename of the schema.
+func (b builder) searchPath() string { return editor.Literal(quoteName(b.schema) + ", public") }
+
 // briefly runs a statement that is quick but stops writers. It tries until it has its locks.
 func (b builder) briefly(ctx context.Context, c constraint, statement string) error {
-	if c.variety == foreignKey {
-		// It locks two tables. Every writer begins with _blocks_, so taking that first cannot deadlock with one.
+	if c.variety == foreignKey || c.users != nil {
+		// It may lock several tables. Every writer begins with _blocks_, so taking that first cannot deadlock with one.
 		statement = "LOCK TABLE " + pgx.Identifier{b.schema, schema.BlocksTable}.Sanitize() + " IN SHARE ROW EXCLUSIVE MODE; " + statement
 	}
 	wait, pause := firstLockWait, backoff.NewExponentialBackOff()
 	pause.InitialInterval, pause.Multiplier, pause.MaxInterval = firstLockWait, 2, 6*longestLockWait
 	_, err := backoff.Retry(ctx, func() (struct{}, error) {
 		// One message is one transaction, which the server ends by itself. A loader that stalls keeps no lock.
-		_, err := b.conn.Exec(ctx, fmt.Sprintf("%s%s; SET LOCAL lock_timeout = %d; %s", passTag(b.schema), preamble(b.conn), wait.Milliseconds(), statement))
+		_, err := b.conn.Exec(ctx, fmt.Sprintf("%s%s; SET LOCAL lock_timeout = %d; SELECT set_config('search_path', %s, true); %s",
+			passTag(b.schema), preamble(b.conn), wait.Milliseconds(), b.searchPath(), statement))
 		if refusal, ok := errors.AsType[*pgconn.PgError](err); !ok || refusal.Code != lockNotAvailable && refusal.Code != deadlockDetected {
 			return struct{}{}, backoff.Permanent(err)
 		}

@@ -82,7 +82,7 @@ func (cat catalog) state(c constraint) loaderv1.Constraint_State {
 	// Weir's own keys do not count for an index, since a drop would take them away.
 	standsIn := func(o object) bool { return o.Valid && o.does(c) && (c.isKey() || !o.Unique) }
 	switch {
-	case own && o.Valid && (o.IsConstraint || !c.isKey()):
+	case own && o.Valid && (o.IsConstraint || !c.isKey()) && (c.users == nil || !c.users.aside):
 		return loaderv1.Constraint_STATE_PRESENT
 	case own:
 		return loaderv1.Constraint_STATE_UNFINISHED
@@ -108,7 +108,11 @@ func (pg *Database) Survey(ctx context.Context, schemaName string, d ledger.Data
 	if err != nil {
 		return survey, classify(err)
 	}
-	for _, c := range constraintsOf(d, pg.extras(schemaName, d)) {
+	all, err := pg.constraintsIn(ctx, schemaName, d)
+	if err != nil {
+		return survey, classify(err)
+	}
+	for _, c := range all {
 		described := c.describe(found.state(c))
 		for _, failure := range d.Constraints.Failures {
 			if failure.Table == c.table && failure.Name == c.name {

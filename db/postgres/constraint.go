@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/weir-data/weir/db"
+	"github.com/weir-data/weir/pkg/edits"
 	"github.com/weir-data/weir/pkg/ledger"
 	"github.com/weir-data/weir/pkg/schema"
 )
@@ -36,11 +37,13 @@ type constraint struct {
 	// A foreign key refers to parentColumn of parent.
 	parent, parentColumn string
 	disabled             bool
+	// users is nil for a constraint that Weir has made up. A user's has a definition, also if it is a foreign key.
+	users *usersOwn
 }
 
 // constraintsOf lists all that a dataset may have, with upstream's names. Foreign keys come last.
 func constraintsOf(d ledger.Dataset, extras db.Extras) []constraint {
-	tables, policy := d.Layout.Tables, d.Constraints
+	tables, policy := edits.Stored(d.Layout).Tables, d.Constraints
 	annotated := slices.ContainsFunc(tables, func(t schema.Table) bool { return t.Annotated })
 	var keys, links []constraint
 	for _, t := range tables {
@@ -143,6 +146,8 @@ func makeNamesFit(all []constraint, tables []schema.Table) {
 func (c constraint) String() string {
 	text := fmt.Sprintf("%s (%s)", c.variety, strings.Join(c.columns, ", "))
 	switch {
+	case c.definition != "" && c.variety == foreignKey:
+		return c.definition
 	case c.definition != "":
 		return fmt.Sprintf("%s %s", c.variety, c.definition)
 	case c.variety == foreignKey:

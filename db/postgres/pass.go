@@ -16,6 +16,7 @@ import (
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
 	"github.com/weir-data/weir/db"
+	"github.com/weir-data/weir/pkg/edits"
 	"github.com/weir-data/weir/pkg/ledger"
 )
 
@@ -49,7 +50,11 @@ func (p *pass) run(ctx context.Context) error {
 	if p.found, err = readCatalog(ctx, p.pg.conns, p.Schema); err != nil {
 		return err
 	}
-	work := slices.DeleteFunc(constraintsOf(l.Dataset, p.pg.extras(p.Schema, l.Dataset)), func(c constraint) bool { return !p.needs(c) })
+	all, err := p.pg.constraintsIn(ctx, p.Schema, l.Dataset)
+	if err != nil {
+		return err
+	}
+	work := slices.DeleteFunc(all, func(c constraint) bool { return !p.needs(c) })
 	p.total = len(work)
 	links := slices.IndexFunc(work, func(c constraint) bool { return c.variety == foreignKey })
 	if links < 0 {
@@ -176,8 +181,23 @@ func (p *pass) settle(ctx context.Context) error {
 // Analyze implements db.Constrainer. It passes over a table that a pass is
 // working on, and which that pass will analyze.
 func (pg *Database) Analyze(ctx context.Context, schemaName string, d ledger.Dataset) error {
-	for _, table := range d.Layout.Tables {
-		analyze := func(tx pgx.Tx) error { return execAll(ctx, tx, `ANALYZE (SKIP_LOCKED) `+tableName(schemaName, table)) }
+	var tables []string
+	if edits.In(d.Layout) {
+		if err := pg.transact(ctx, func(tx pgx.Tx) error {
+			found, err := pg.editor.Catalog(ctx, tx, schemaName)
+			if err == nil {
+				tables = found.Tables()
+			}
+			return err
+		}); err != nil {
+			return err
+		}
+	}
+	for _, table := range edits.Stored(d.Layout).Tables {
+		tables = append(tables, tableName(schemaName, table))
+	}
+	for _, table := range tables {
+		analyze := func(tx pgx.Tx) error { return execAll(ctx, tx, `ANALYZE (SKIP_LOCKED) `+table) }
 		if err := pg.transact(ctx, analyze); err != nil {
 			return err
 		}

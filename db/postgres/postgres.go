@@ -14,6 +14,7 @@ import (
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
 	"github.com/weir-data/weir/db"
+	"github.com/weir-data/weir/db/postgres/editor"
 	"github.com/weir-data/weir/pkg/ledger"
 	"github.com/weir-data/weir/pkg/schema"
 )
@@ -26,11 +27,12 @@ var Driver = db.Driver{Dialect: dialect, Schemes: []string{"postgres", "postgres
 
 var dialect = db.Dialect{Database: loaderv1.Database_DATABASE_POSTGRES, Name: "postgres", Quote: quoteName, TableName: schema.Table.PostgresName}
 
-// Database implements db.Database.
+// Database implements db.Database, db.Constrainer and db.Editor.
 type Database struct {
 	conns         *connections
 	defaultSchema defaultSchema
 	options       db.Options
+	editor        editor.Editor
 	// foundReadOnly says that the server took no writes when this process connected.
 	foundReadOnly bool
 }
@@ -41,7 +43,7 @@ func connect(ctx context.Context, dsn db.DSN, o db.Options) (db.Database, error)
 		return nil, err
 	}
 	config.MaxConns = int32(max(o.Connections, db.MinConnections))
-	pg := &Database{options: o}
+	pg := &Database{options: o, editor: editor.Editor{WriteMode: o.WriteMode, Lasts: lasts}}
 	if pg.conns, err = newConnections(ctx, config, o.Log); err != nil {
 		return nil, fmt.Errorf("set up the connections: %w", err)
 	}

@@ -42,16 +42,18 @@ func (r records) upgrade(ctx context.Context) error {
 	return execAll(ctx, r.tx, append([]string{addDetails, createNotes(r.schema)}, grants...)...)
 }
 
-func (r records) create(ctx context.Context) error {
+func (r records) createSchema(ctx context.Context) error {
 	// IF NOT EXISTS would need the right to create schemas even when this one is there.
 	var exists bool
-	if err := r.tx.QueryRow(ctx, `SELECT EXISTS (SELECT FROM pg_namespace WHERE nspname = $1)`, r.schema).Scan(&exists); err != nil {
+	if err := r.tx.QueryRow(ctx, `SELECT EXISTS (SELECT FROM pg_namespace WHERE nspname = $1)`, r.schema).Scan(&exists); err != nil || exists {
 		return err
 	}
-	if !exists {
-		if _, err := r.tx.Exec(ctx, `CREATE SCHEMA `+pgx.Identifier{r.schema}.Sanitize()); err != nil {
-			return err
-		}
+	return execAll(ctx, r.tx, `CREATE SCHEMA `+pgx.Identifier{r.schema}.Sanitize())
+}
+
+func (r records) create(ctx context.Context) error {
+	if err := r.createSchema(ctx); err != nil {
+		return err
 	}
 	return execAll(ctx, r.tx, `CREATE TABLE `+r.table(datasetTable)+` (
 		only_row BOOLEAN PRIMARY KEY DEFAULT true CHECK (only_row),

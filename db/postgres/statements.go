@@ -41,8 +41,11 @@ func (c constraint) addKey(schemaName string) string {
 	return c.alter(schemaName, "ADD CONSTRAINT") + " " + strings.ToUpper(string(c.variety))
 }
 
-// addForeignKey makes it deferrable, so that a cyclic schema can be checked at commit.
+// addForeignKey makes Weir's own deferrable, so that a cyclic schema can be checked at commit.
 func (c constraint) addForeignKey(schemaName string) string {
+	if c.users != nil {
+		return c.alter(schemaName, "ADD CONSTRAINT") + " " + c.definition
+	}
 	statement := c.alter(schemaName, "ADD CONSTRAINT") + " FOREIGN KEY " + c.columnList() +
 		" REFERENCES " + pgx.Identifier{schemaName, c.parent}.Sanitize() + " (" + quoteName(c.parentColumn) + ")"
 	if c.parent == schema.BlocksTable {

@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/weir-data/weir/db"
+	"github.com/weir-data/weir/pkg/edits"
 	"github.com/weir-data/weir/pkg/ledger"
 	"github.com/weir-data/weir/pkg/schema"
 	"github.com/weir-data/weir/pkg/span"
@@ -36,7 +37,7 @@ func ddl(schemaName string, d ledger.Dataset, extras db.Extras) ([]string, error
 
 // makeTables adds what change adds, and checks that every table is as the layout says.
 func makeTables(ctx context.Context, tx pgx.Tx, schemaName string, change ledger.Change) error {
-	layout := change.After.Layout
+	layout := edits.Stored(change.After.Layout)
 	if err := layout.CheckPostgres(); err != nil {
 		return ledger.Refusef("%w", err)
 	}

@@ -6,6 +6,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/weir-data/weir/db"
+	"github.com/weir-data/weir/pkg/edits"
 	"github.com/weir-data/weir/pkg/ledger"
 )
 
@@ -32,43 +34,63 @@ func (pg *Database) Read(ctx context.Context, schema string) (l *ledger.Ledger, 
 
 // Update implements db.Database.
 func (pg *Database) Update(ctx context.Context, schema string, update func(*ledger.Ledger) error) (*ledger.Ledger, error) {
+	return pg.update(ctx, schema, nil, update)
+}
+
+// update first runs script, if there is one.
+func (pg *Database) update(ctx context.Context, schema string, script *db.Script, update func(*ledger.Ledger) error) (*ledger.Ledger, error) {
 	var change ledger.Change
 	err := pg.transact(ctx, func(tx pgx.Tx) (err error) {
 		r := records{tx, schema}
 		if err := r.lockDataset(ctx); err != nil {
 			return err
 		}
-		if change, err = r.plan(ctx, update); err != nil {
-			return err
-		}
-		if !change.Before.Exists() {
-			if err := r.create(ctx); err != nil {
+		if script != nil {
+			if err := pg.runScript(ctx, r, *script, update); err != nil {
 				return err
 			}
 		}
-		if change.Before.LayoutRules == 0 {
-			if err := r.upgrade(ctx); err != nil {
+		if change, err = r.plan(ctx, ledger.Limited(update, pg.limitsOf(ctx, r))); err != nil {
+			return err
+		}
+		if err := pg.makeDataset(ctx, r, change); err != nil {
+			return err
+		}
+		if edits.In(change.After.Layout) {
+			if err := pg.readyForEdits(ctx, r, change, script != nil); err != nil {
 				return err
 			}
-		}
-		if err := makeTables(ctx, tx, schema, change); err != nil {
-			return err
-		}
-		extras := pg.extras(schema, change.After.Dataset)
-		if err := makeViews(ctx, tx, schema, extras); err != nil {
-			return err
-		}
-		if err := constrainNewTables(ctx, tx, schema, change, extras); err != nil {
-			return err
 		}
 		for _, blocks := range change.Cleared {
-			if err := deleteBlocks(ctx, tx, schema, change.After.Layout, blocks); err != nil {
+			if err := pg.removeBlocks(ctx, r, change.After.Layout, blocks); err != nil {
 				return err
 			}
 		}
 		return r.write(ctx, change)
 	})
 	return change.After, err
+}
+
+// makeDataset makes whatever of Weir's own the dataset lacks.
+func (pg *Database) makeDataset(ctx context.Context, r records, change ledger.Change) error {
+	if !change.Before.Exists() {
+		if err := r.create(ctx); err != nil {
+			return err
+		}
+	}
+	if change.Before.LayoutRules == 0 {
+		if err := r.upgrade(ctx); err != nil {
+			return err
+		}
+	}
+	if err := makeTables(ctx, r.tx, r.schema, change); err != nil {
+		return err
+	}
+	extras := pg.extras(r.schema, change.After.Dataset)
+	if err := makeViews(ctx, r.tx, r.schema, extras); err != nil {
+		return err
+	}
+	return constrainNewTables(ctx, r.tx, r.schema, change, extras)
 }
 
 // lockDataset takes the dataset-wide lock. The timeouts keep a loader that

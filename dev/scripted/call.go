@@ -78,7 +78,7 @@ func (c *Call) resolve(initialBlock uint64) error {
 	now, _ := c.server.snapshot()
 	switch start := req.GetStartBlockNum(); {
 	case req.GetStartCursor() != "":
-		last, ok := parseCursor(req.GetStartCursor())
+		last, ok := c.server.parseCursor(req.GetStartCursor())
 		c.server.record(func() { ok = ok && !c.server.refusesCursors })
 		if !ok {
 			return status.Errorf(codes.InvalidArgument, "invalid cursor %q", req.GetStartCursor())
@@ -171,7 +171,7 @@ func (c *Call) SendBlock(block Ref, finalHeight uint64) error {
 	hash, at := c.server.options.Clock(block.Number, block.Fork)
 	clock := &pbsubstreams.Clock{Id: hash, Number: block.Number, Timestamp: timestamppb.New(at)}
 	return c.stream.SendMsg(&blockMessage{
-		data:   &pbrpc.BlockScopedData{Clock: clock, Cursor: block.Cursor(), FinalBlockHeight: finalHeight},
+		data:   &pbrpc.BlockScopedData{Clock: clock, Cursor: c.server.cursor(block, finalHeight), FinalBlockHeight: finalHeight},
 		module: c.request.GetOutputModule(), typeURL: c.typeURL, payload: payload,
 	})
 }
@@ -181,7 +181,7 @@ func (c *Call) SendUndo(valid Ref) error {
 	c.last, c.next = &valid, valid.Number+1
 	c.server.record(func() { c.request.Undos = append(c.request.Undos, valid) })
 	hash, _ := c.server.options.Clock(valid.Number, valid.Fork)
-	signal := &pbrpc.BlockUndoSignal{LastValidBlock: &pbsubstreams.BlockRef{Id: hash, Number: valid.Number}, LastValidCursor: valid.Cursor()}
+	signal := &pbrpc.BlockUndoSignal{LastValidBlock: &pbsubstreams.BlockRef{Id: hash, Number: valid.Number}, LastValidCursor: c.server.cursor(valid, c.server.Final())}
 	return c.Send(&pbrpc.Response{Message: &pbrpc.Response_BlockUndoSignal{BlockUndoSignal: signal}})
 }
 

@@ -26,11 +26,6 @@ const cursorFormat = "block-%d-fork-%d"
 // Cursor resumes a stream after the block.
 func (r Ref) Cursor() string { return fmt.Sprintf(cursorFormat, r.Number, r.Fork) }
 
-func parseCursor(cursor string) (r Ref, ok bool) {
-	_, err := fmt.Sscanf(cursor, cursorFormat, &r.Number, &r.Fork)
-	return r, err == nil
-}
-
 // chain is the canonical chain at one moment. It is never changed in place.
 type chain struct {
 	head, final, lag uint64

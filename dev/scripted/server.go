@@ -48,6 +48,8 @@ type Options struct {
 	Payload func(number uint64, fork int) []byte
 	// Clock is a block's hash and time. The default is [Clock].
 	Clock func(number uint64, fork int) (hash string, at time.Time)
+	// RealCursors gives cursors the form that a provider's have, which `substreams sink` insists on.
+	RealCursors bool
 	// Handoff, if set, caps where cached output ends. By default it ends at finality.
 	Handoff uint64
 	// Skips, if set, says which numbers the chain has no block for.

@@ -21,8 +21,9 @@ const (
 	compositeKeyTag = 6<<3 | wire.Bytes
 	keysTag         = 1<<3 | wire.Bytes
 
-	nameTag  = 1<<3 | wire.Bytes
-	valueTag = 2<<3 | wire.Bytes
+	nameTag     = 1<<3 | wire.Bytes
+	valueTag    = 2<<3 | wire.Bytes
+	updateOpTag = 4<<3 | wire.Varint
 )
 
 const create = 1
@@ -39,7 +40,10 @@ type change struct {
 	keys, fields []namedValue
 }
 
-type namedValue struct{ name, value []byte }
+type namedValue struct {
+	name, value []byte
+	updateOp    uint64
+}
 
 // Map turns a block's DatabaseChanges into a message of the type that Output describes.
 func (m *Mapper) Map(changes []byte) ([]byte, error) {
@@ -77,8 +81,8 @@ func (m *Mapper) tableFor(c *change) (*table, error) {
 		if !known {
 			what = fmt.Sprintf("operation %d", c.operation)
 		}
-		return nil, fmt.Errorf("the module emits %s, and Weir loads only row inserts: choose a module that only creates rows, "+
-			"such as the map that feeds this one", what)
+		return nil, fmt.Errorf("the module emits %s, and a .proto file's tables take only row inserts: "+
+			"leave out --proto-file-override, and load into SQL tables (docs/sql-packages.md)", what)
 	}
 	t := m.tables.find(c.table)
 	if t == nil {
@@ -146,6 +150,8 @@ func appendNamedValue(values []namedValue, encoded []byte) ([]namedValue, error)
 			v.name = f.Bytes()
 		case valueTag:
 			v.value = f.Bytes()
+		case updateOpTag:
+			v.updateOp = f.Value
 		}
 	}
 	return append(values, v), f.Err

@@ -1,7 +1,9 @@
-// Package changes maps the row inserts of a DatabaseChanges output onto messages that the user declares.
+// Package changes is the kind of the modules that emit DatabaseChanges, which carries every value as text and
+// describes no table.
 //
-// DatabaseChanges carries every value as text and describes no table. Given a .proto file with a message for each
-// table, a [Mapper] rewrites each block as one ordinary message, which then takes the same path as any other output.
+// By default each change becomes an edit to the user's own tables, which the package's schema.sql may have made.
+// Given a .proto file with a message for each table, a [Mapper] instead rewrites a block's inserts as one ordinary
+// message, which then takes the same path as any other output.
 //
 //	mapper, err := New(file)
 //	tables, err := schema.Derive(mapper.Output(), options)

@@ -78,16 +78,18 @@ func (o *Output) IsDatabaseChanges() bool {
 	return o.Type == "sf.substreams.sink.database.v1.DatabaseChanges" || o.Type == "sf.substreams.database.v1.DatabaseChanges"
 }
 
-// HasSQLSchema reports whether the package's sink config carries a schema.sql.
-func (p *Package) HasSQLSchema() bool {
+// SQLSchema returns the schema.sql that the package's sink config carries, or nothing.
+func (p *Package) SQLSchema() string {
 	config := p.pb.GetSinkConfig()
 	switch config.MessageName() {
 	case "sf.substreams.sink.sql.v1.Service", "sf.substreams.sink.sql.service.v1.Service":
 		// Both versions hold the schema's text in field 1, as this message holds its value.
 		var service pbsubstreams.Module_Input_Params
-		return proto.Unmarshal(config.GetValue(), &service) == nil && strings.TrimSpace(service.GetValue()) != ""
+		if proto.Unmarshal(config.GetValue(), &service) == nil && strings.TrimSpace(service.GetValue()) != "" {
+			return service.GetValue()
+		}
 	}
-	return false
+	return ""
 }
 
 // candidates lists the package's own map modules, or failing those the imported ones.

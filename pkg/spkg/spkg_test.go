@@ -212,12 +212,12 @@ func TestSQLPackages(t *testing.T) {
 	out, err := p.Output("other")
 	require.NoError(t, err)
 	assert.True(t, out.IsDatabaseChanges())
-	assert.False(t, p.HasSQLSchema())
+	assert.Empty(t, p.SQLSchema())
 
 	m.SinkConfig = &anypb.Any{TypeUrl: "sf.substreams.sink.sql.v1.Service", Value: []byte("\x38\x01")}
-	assert.False(t, p.HasSQLSchema(), "an engine alone is no schema")
+	assert.Empty(t, p.SQLSchema(), "an engine alone is no schema")
 	m.SinkConfig.Value = []byte("\x0a\x0cCREATE TABLE\x38\x01")
-	assert.True(t, p.HasSQLSchema())
+	assert.Equal(t, "CREATE TABLE", p.SQLSchema())
 }
 
 func TestCheckParent(t *testing.T) {

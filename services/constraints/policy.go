@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
+	"github.com/weir-data/weir/pkg/edits"
 	"github.com/weir-data/weir/pkg/ledger"
 	"github.com/weir-data/weir/pkg/schema"
 )
@@ -29,6 +30,10 @@ func (s *Service) ChangePolicy(l *ledger.Ledger, changes *loaderv1.ConstraintPol
 func ChangePolicy(c ledger.Constraints, changes *loaderv1.ConstraintPolicy, layout schema.Layout) (_ ledger.Constraints, err error) {
 	if changes == nil {
 		return c, nil
+	}
+	if edits.In(layout) && (changes.GetDisableForeignKeys() || len(changes.GetDisablePrimaryKeys().GetNames())+len(changes.GetDisableUniqueConstraints().GetNames()) > 0) {
+		return c, status.Error(codes.InvalidArgument, "the tables are your own, and keep the keys that you gave them: leave out the --disable-* flags, "+
+			"and set indexes and foreign keys aside with `weir constraints drop`")
 	}
 	if changes.ApplyConstraints != nil {
 		c.When = ledger.When(changes.GetApplyConstraints())

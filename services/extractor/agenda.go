@@ -11,6 +11,7 @@ import (
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
 	"github.com/weir-data/weir/pkg/codec"
+	"github.com/weir-data/weir/pkg/edits"
 	"github.com/weir-data/weir/pkg/ledger"
 	"github.com/weir-data/weir/pkg/segment"
 	"github.com/weir-data/weir/pkg/span"
@@ -33,6 +34,8 @@ type agenda struct {
 	wanted span.Set
 	// abandoned is the owners of the repairs that were unfinished before this run.
 	abandoned []string
+	// whyFinalOnly is the reason for that limit, as last logged.
+	whyFinalOnly string
 	// started is of this round.
 	started, everStarted bool
 	// reloading holds the producer back until the blocks to load again have been given up.
@@ -126,6 +129,11 @@ func (a *agenda) learn(dataset *loaderv1.Dataset) error {
 			return 0, err
 		}
 		a.memory.ledger = ledger.FromProto(dataset)
+		if why := a.ledger().Limits.FinalOnly; why != a.whyFinalOnly {
+			if a.whyFinalOnly = why; why != "" {
+				a.log.Info("the dataset takes final blocks only, because " + why)
+			}
+		}
 		a.refreshWanted()
 		a.save()
 		return a.ledger().Obsolete(stepsOf(spooled)), nil
@@ -199,6 +207,9 @@ func (a *agenda) refreshWanted() {
 func (a *agenda) compile() (*codec.Plan, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	if edits.In(a.memory.schema.Layout) {
+		return codec.Compile(a.memory.schema, edits.Format)
+	}
 	return codec.Compile(a.memory.schema, formats[a.memory.Database])
 }
 

@@ -43,6 +43,8 @@ type Config struct {
 	Blocks span.Set
 	// Lowest is where the dataset's history should start, which for a shard is below Blocks.
 	Lowest *uint64
+	// Part says that others load the rest of a larger range at the same time.
+	Part bool
 	// ResumeTail goes on from the dataset's tail even if Blocks starts later, as
 	// a start that is relative to the head does after every restart.
 	ResumeTail bool

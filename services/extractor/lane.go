@@ -45,6 +45,7 @@ func (c Config) split() ([]Config, error) {
 		configs = make([]Config, c.Lanes)
 		for i := range configs {
 			part := c
+			part.Part = true
 			part.Blocks = c.Blocks.Within(c.Blocks.Hull().Shard(uint64(i), uint64(c.Lanes)))
 			part.Spool.Dir = filepath.Join(c.Spool.Dir, fmt.Sprintf("lane-%d-of-%d", i, c.Lanes))
 			part.Spool.MaxSize = max(c.Spool.MaxSize/int64(c.Lanes), 1)

@@ -139,7 +139,7 @@ func (m *memory) bind(dataset *loaderv1.Dataset, inUse bool) error {
 
 // save is not synced: if it is lost, the next run asks the loader.
 func (m *memory) save() error {
-	seen := &loaderv1.Dataset{Id: m.ledger.ID}
+	seen := &loaderv1.Dataset{Id: m.ledger.ID, LowestBlock: m.ledger.Lowest, Limits: m.ledger.Limits.Proto()}
 	for _, r := range m.ledger.Ranges {
 		seen.Ranges = append(seen.Ranges, r.Proto())
 	}

@@ -19,6 +19,7 @@ func (s *shipper) open(ctx context.Context) error {
 		req.Constraints = c.Constraints
 	}
 	req.LowestBlock, req.Owner, req.Wanted = c.Lowest, s.memory.Owner, c.Blocks.Hull().Proto()
+	req.Part = c.Part
 	resp, err := c.Loader.Open(ctx, req)
 	if err != nil {
 		return err

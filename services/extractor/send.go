@@ -46,7 +46,7 @@ type storedChunk struct {
 }
 
 // send streams a shipment to the loader, and waits for its commit.
-func (s *shipper) send(ctx context.Context, shipped shipment, attempt uint64) (*loaderv1.ApplyResponse, error) {
+func (s *shipper) send(ctx context.Context, shipped shipment, attempt uint64, singly bool) (*loaderv1.ApplyResponse, error) {
 	ctx, shipping := startShipTrace(ctx, shipped)
 	defer shipping.End()
 	s.tally.shipperWaitsOn(Database)
@@ -76,7 +76,7 @@ func (s *shipper) send(ctx context.Context, shipped shipment, attempt uint64) (*
 	if err != nil {
 		return nil, err
 	}
-	begin := &loaderv1.ApplyRequest_Begin{Writer: s.writer(), Attempt: attempt, Header: shipped.header(), Chunks: uint32(len(chunks))}
+	begin := &loaderv1.ApplyRequest_Begin{Writer: s.writer(), Attempt: attempt, Header: shipped.header(), Chunks: uint32(len(chunks)), Singly: singly}
 	err = stream.Send(&loaderv1.ApplyRequest{Part: &loaderv1.ApplyRequest_Begin_{Begin: begin}})
 	if err == nil {
 		err = s.sendChunks(stream, chunks)

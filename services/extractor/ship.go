@@ -3,11 +3,13 @@ package extractor
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/cenkalti/backoff/v5"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
 	"github.com/weir-data/weir/pkg/ledger"
 	"github.com/weir-data/weir/pkg/segment"
 	"github.com/weir-data/weir/pkg/span"
@@ -81,7 +83,11 @@ func (s *shipper) gather(segments []segment.Entry) shipment {
 
 // ship has the loader commit some segments, and then deletes them.
 func (s *shipper) ship(ctx context.Context, shipped shipment, attempt uint64) error {
-	applied, err := s.send(ctx, shipped, attempt)
+	applied, err := s.send(ctx, shipped, attempt, false)
+	if len(shipped) == 1 && asksSingly(err) {
+		s.log.Info("the database refused some rows together, so it gets them one by one", "error", status.Convert(err).Message())
+		applied, err = s.send(ctx, shipped, attempt, true)
+	}
 	if err == nil {
 		s.delay.Reset()
 		s.sizer.Observe(shipped.size(), applied.GetTook().AsDuration())
@@ -90,7 +96,7 @@ func (s *shipper) ship(ctx context.Context, shipped shipment, attempt uint64) er
 	// Alone, the segments before one that is damaged or refused can still land, and short commits may get through where long ones are cut.
 	s.suspect = max(s.suspect, shipped[len(shipped)-1].Sequence)
 	switch damaged := errors.Is(err, segment.ErrDamaged); {
-	case len(shipped) > 1 && (damaged || status.Code(err) == codes.FailedPrecondition):
+	case len(shipped) > 1 && (damaged || asksSingly(err) || status.Code(err) == codes.FailedPrecondition):
 		return s.open(ctx)
 	case damaged:
 		s.log.Warn("a segment is damaged, so its blocks will be streamed again", "blocks", ledger.StepOf(shipped[0].Header).Added().String(), "error", err)
@@ -98,4 +104,11 @@ func (s *shipper) ship(ctx context.Context, shipped shipment, attempt uint64) er
 	}
 	s.sizer.Failed(shipped.size())
 	return err
+}
+
+func asksSingly(err error) bool {
+	return slices.ContainsFunc(status.Convert(err).Details(), func(detail any) bool {
+		_, asks := detail.(*loaderv1.SendSingly)
+		return asks
+	})
 }

@@ -40,7 +40,7 @@ func (s *Server) Apply(stream loaderv1.LoaderService_ApplyServer) error {
 	}
 
 	chunks := &chunkStream{stream: stream, tables: len(layout.Tables), left: begin.GetChunks(), large: s.largeChunk}
-	record, took, err := s.apply(ctx, db.Segment{Schema: name, Layout: layout, Step: step, Chunks: chunks}, chunks)
+	record, took, err := s.apply(ctx, db.Segment{Schema: name, Layout: layout, Step: step, Chunks: chunks, Singly: begin.GetSingly()}, chunks)
 	if err != nil {
 		return s.statusOf(name, err)
 	}

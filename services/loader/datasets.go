@@ -7,7 +7,12 @@ import (
 	"slices"
 	"strings"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
+	"github.com/weir-data/weir/db"
+	"github.com/weir-data/weir/pkg/edits"
 	"github.com/weir-data/weir/pkg/ledger"
 	"github.com/weir-data/weir/pkg/schema"
 	"github.com/weir-data/weir/pkg/span"
@@ -15,12 +20,29 @@ import (
 
 // Open implements loaderv1.LoaderServiceServer.
 func (s *Server) Open(ctx context.Context, req *loaderv1.OpenRequest) (*loaderv1.OpenResponse, error) {
+	return s.open(ctx, req, s.db.Update)
+}
+
+// SetUp is Open for a dataset of edits, together with a script. It is no RPC: only a process that holds the DSN runs SQL.
+func (s *Server) SetUp(ctx context.Context, req *loaderv1.OpenRequest, script db.Script) (*loaderv1.OpenResponse, error) {
+	editor, ok := s.db.(db.Editor)
+	if !ok {
+		return nil, status.Error(codes.FailedPrecondition, s.db.Dialect().RefuseEdits().Error())
+	}
+	return s.open(ctx, req, func(ctx context.Context, name string, update func(*ledger.Ledger) error) (*ledger.Ledger, error) {
+		return editor.SetUp(ctx, name, script, update)
+	})
+}
+
+func (s *Server) open(ctx context.Context, req *loaderv1.OpenRequest,
+	update func(context.Context, string, func(*ledger.Ledger) error) (*ledger.Ledger, error),
+) (*loaderv1.OpenResponse, error) {
 	name, err := s.schemaName(ctx, req.GetSchema())
 	if err != nil {
 		return nil, err
 	}
 	starting, wanted := req.GetConstraints() != nil, span.FromProto(req.GetWanted())
-	l, err := s.db.Update(ctx, name, func(l *ledger.Ledger) error {
+	l, err := update(ctx, name, func(l *ledger.Ledger) error {
 		if err := l.CheckSpool(req.GetDatasetId()); err != nil {
 			return err
 		}
@@ -31,6 +53,12 @@ func (s *Server) Open(ctx context.Context, req *loaderv1.OpenRequest) (*loaderv1
 		}
 		dataset, err := describedDataset(req, max(rules, schema.FirstRules))
 		if err != nil {
+			return err
+		}
+		if _, takesEdits := s.db.(db.Editor); !takesEdits && edits.In(dataset.Layout) {
+			return s.db.Dialect().RefuseEdits()
+		}
+		if err := l.CheckParts(); err != nil && req.GetPart() {
 			return err
 		}
 		if err := l.Open(dataset, req.GetAllowAdditions()); err != nil {

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
+	"github.com/weir-data/weir/db"
 	"github.com/weir-data/weir/pkg/ledger"
 )
 
@@ -26,6 +27,9 @@ func (s *Server) statusOf(schema string, err error) error {
 		return status.Errorf(codes.FailedPrecondition, "schema %q: %v", schema, refusal)
 	}
 	switch {
+	case errors.Is(err, db.ErrTogether):
+		again, _ := status.New(codes.Aborted, err.Error()).WithDetails(new(loaderv1.SendSingly)) // An empty message always marshals.
+		return again.Err()
 	case errors.Is(err, ledger.ErrStale):
 		return status.Error(codes.Aborted, err.Error())
 	case errors.Is(err, ledger.ErrNoDataset):

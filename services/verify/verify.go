@@ -15,6 +15,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/weir-data/weir/db"
+	"github.com/weir-data/weir/pkg/edits"
 	"github.com/weir-data/weir/pkg/ledger"
 	"github.com/weir-data/weir/pkg/span"
 )
@@ -44,6 +45,14 @@ type Result struct {
 	// Damaged is the blocks with a finding. Disputed is those of them that have
 	// events which the source lacks, so that the source may be the one at fault.
 	Damaged, Disputed span.Set
+}
+
+// Unchecked says what no check of a dataset looks at, or nothing.
+func Unchecked(d ledger.Dataset) string {
+	if !edits.In(d.Layout) {
+		return ""
+	}
+	return "the rows of your own tables, so a row that is missing, added or changed there is not found; only the ledger and _blocks_ are read"
 }
 
 // Checker checks one dataset.
@@ -168,7 +177,7 @@ func (r *Run) CheckBlock(b *Block) {
 	case b.Absent():
 	case b.Headers != 1:
 		r.Find(span.Only(b.Number), "_blocks_ has %s of it, not one", english.Plural(b.Headers, "row", ""))
-	case b.rows != b.rowCount:
+	case b.rows != b.rowCount && !edits.In(r.Ledger.Layout):
 		r.Find(span.Only(b.Number), "the tables have %s, and _blocks_ counts %d", english.Plural(int(b.rows), "row", ""), b.rowCount)
 	}
 	if r.checker.Checks != nil {

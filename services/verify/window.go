@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/weir-data/weir/db"
+	"github.com/weir-data/weir/pkg/edits"
 	"github.com/weir-data/weir/pkg/schema"
 	"github.com/weir-data/weir/pkg/span"
 )
@@ -60,7 +61,7 @@ func readWindow(ctx context.Context, rows *db.Reader, layout schema.Layout, bloc
 		b := w.At(n)
 		b.Headers, b.Hash, b.rowCount = b.Headers+1, hash, count
 	})
-	for _, table := range layout.Tables[1:] {
+	for _, table := range edits.Stored(layout).Tables[1:] {
 		if err == nil {
 			err = w.Each(ctx, table, `count(*)`, `GROUP BY 1`, []any{&count}, func(n uint64) { w.At(n).rows += count })
 		}

@@ -1,0 +1,225 @@
+package editor
+
+import (
+	"cmp"
+	"encoding/binary"
+	"math"
+	"slices"
+
+	"github.com/weir-data/weir/pkg/edits"
+)
+
+// What a batch spends on each of these, besides their texts.
+const runCost, rowCost, keyCost = 200, 40, 80
+
+const slabSize = 64 << 10
+
+// batch is edits on their way, as runs that are written one after another. An
+// edit joins the earliest run of its shape that comes after all that it must follow.
+type batch struct {
+	runs    []*run
+	ofShape map[runKind][]*run
+	groups  map[uint32]*group
+	// floor is the first run that comes after the last edit or command which everything must follow.
+	floor int
+
+	size int
+	// mayFold says that later edits may fold into some of these.
+	mayFold bool
+
+	slab, identity []byte
+	folder
+}
+
+// run is edits of one shape, or else a command.
+type run struct {
+	runKind
+	place  int
+	rows   []row
+	folded bool
+
+	command string
+	block   uint64
+}
+
+type runKind struct {
+	*shape
+	// set says that one statement may take all the rows.
+	set bool
+}
+
+// group is where the edits of some tables that are tied together have gone.
+type group struct {
+	// floor is as the batch's, and last the latest run.
+	floor int
+	last  *run
+	// Until an edit other than an insert comes, no key is noted, and afterInserts is the first run after them all.
+	afterInserts int
+	lastOfKey    map[string]position
+}
+
+type position struct {
+	run *run
+	row int
+}
+
+func newBatch() *batch {
+	return &batch{ofShape: map[runKind][]*run{}, groups: map[uint32]*group{}}
+}
+
+// command adds a statement that comes after all edits so far, and before all others.
+func (b *batch) command(block uint64, sql string) {
+	r := b.newRun(runKind{})
+	r.block, r.command, b.floor = block, sql, len(b.runs)
+}
+
+func (b *batch) add(s *shape, block uint64, values [][]byte, singly bool) {
+	t, inserts := s.table, s.operation == edits.Insert
+	if singly || t.order == total {
+		kind := runKind{shape: s}
+		if n := len(b.runs); n == 0 || b.runs[n-1].runKind != kind {
+			b.newRun(kind)
+		}
+		b.put(b.runs[len(b.runs)-1], block, values)
+		b.floor = len(b.runs)
+		return
+	}
+
+	g := b.groups[t.group]
+	if g == nil {
+		g = new(group)
+		b.groups[t.group] = g
+	}
+	kind := runKind{s, s.goesInSets(values)}
+	if t.order == byKey {
+		if inserts && g.lastOfKey == nil {
+			r := b.runFrom(g, kind, 0)
+			g.afterInserts = max(g.afterInserts, r.place+1)
+			b.put(r, block, values)
+			return
+		}
+		var identified bool
+		if b.identity, identified = s.appendIdentity(b.identity[:0], values); identified {
+			b.addByKey(g, kind, block, values)
+			return
+		}
+	}
+
+	// It comes after all the group's edits so far, and before all others.
+	kind.set = kind.set && inserts && t.insertsTogether
+	if g.last == nil || g.last.runKind != kind || g.last.place < b.floor {
+		g.last = b.newRun(kind)
+	}
+	b.put(g.last, block, values)
+	g.floor = g.last.place + 1
+}
+
+func (b *batch) addByKey(g *group, kind runKind, block uint64, values [][]byte) {
+	if g.lastOfKey == nil {
+		g.lastOfKey = map[string]position{}
+	}
+	from := g.afterInserts
+	if kind.operation == edits.Insert {
+		from = 0
+	}
+	folds := kind.set && kind.table.folds && (kind.operation == edits.Upsert || kind.operation == edits.Update)
+	b.mayFold = b.mayFold || folds
+	if last, seen := g.lastOfKey[string(b.identity)]; !seen {
+		b.size += keyCost + len(b.identity)
+	} else if folds && last.run.runKind == kind && last.run.place >= max(b.floor, g.floor) && b.foldInto(last, values) {
+		return
+	} else {
+		from = max(from, last.run.place+1)
+	}
+	r := b.runFrom(g, kind, from)
+	g.lastOfKey[string(b.identity)] = position{r, len(r.rows)}
+	b.put(r, block, values)
+}
+
+func (b *batch) foldInto(at position, values [][]byte) bool {
+	earlier := &at.run.rows[at.row]
+	folded, ok := b.fold(at.run.shape, *earlier, values)
+	if !ok {
+		return false
+	}
+	if len(folded) > cap(*earlier) {
+		*earlier = b.room(len(folded) + len(folded)/8)
+	}
+	*earlier, at.run.folded = append((*earlier)[:0], folded...), true
+	return true
+}
+
+// runFrom returns the earliest run of a kind that is at from or later, and above the floors.
+func (b *batch) runFrom(g *group, kind runKind, from int) *run {
+	runs := b.ofShape[kind]
+	i, _ := slices.BinarySearchFunc(runs, max(from, g.floor, b.floor), func(r *run, place int) int { return cmp.Compare(r.place, place) })
+	if i < len(runs) {
+		return runs[i]
+	}
+	g.last = b.newRun(kind)
+	b.ofShape[kind] = append(runs, g.last)
+	return g.last
+}
+
+func (b *batch) newRun(kind runKind) *run {
+	r := &run{runKind: kind, place: len(b.runs)}
+	b.runs, b.size = append(b.runs, r), b.size+runCost
+	return r
+}
+
+func (b *batch) put(r *run, block uint64, values [][]byte) {
+	size := blockSize
+	for _, value := range values {
+		size += 4 + len(value)
+	}
+	if b.mayFold {
+		size += size / 16 // Sums grow.
+	}
+	r.rows, b.size = append(r.rows, appendRow(b.room(size), block, values)), b.size+rowCost
+}
+
+func (b *batch) room(size int) row {
+	if size > len(b.slab) {
+		b.slab = make([]byte, max(size, slabSize))
+		b.size += len(b.slab)
+	}
+	room := b.slab[:0:size]
+	b.slab = b.slab[size:]
+	return room
+}
+
+// row is an edit's block and its values, each after its size, as in the server's binary formats.
+type row []byte
+
+const blockSize, null = 8, math.MaxUint32
+
+func appendRow(r row, block uint64, values [][]byte) row {
+	r = binary.BigEndian.AppendUint64(r, block)
+	for _, value := range values {
+		r = appendValue(r, value)
+	}
+	return r
+}
+
+func appendValue(out, value []byte) []byte {
+	if value == nil {
+		return binary.BigEndian.AppendUint32(out, null)
+	}
+	return append(binary.BigEndian.AppendUint32(out, uint32(len(value))), value...)
+}
+
+func (r row) block() uint64 { return binary.BigEndian.Uint64(r) }
+
+// values reuses the memory of into.
+func (r row) values(into [][]byte) [][]byte {
+	into = into[:0]
+	for rest := r[blockSize:]; len(rest) > 0; {
+		size := binary.BigEndian.Uint32(rest)
+		if rest = rest[4:]; size == null {
+			into = append(into, nil)
+		} else {
+			into, rest = append(into, rest[:size:size]), rest[size:]
+		}
+	}
+	return into
+}
