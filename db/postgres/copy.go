@@ -8,20 +8,16 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/weir-data/weir/pkg/codec"
 	"github.com/weir-data/weir/pkg/ledger"
 	"github.com/weir-data/weir/pkg/schema"
-)
-
-const (
-	copyHeader  = "PGCOPY\n\xff\r\n\x00" + "\x00\x00\x00\x00" + "\x00\x00\x00\x00"
-	copyTrailer = "\xff\xff"
 )
 
 // copyRows sends a table's chunks, just as they are, in one binary COPY.
 func copyRows(ctx context.Context, conn *pgconn.PgConn, schemaName string, table schema.Table, rows *tableRows) error {
 	chunks := &chunkReader{rows: rows}
 	defer chunks.close()
-	data := io.MultiReader(strings.NewReader(copyHeader), chunks, strings.NewReader(copyTrailer))
+	data := io.MultiReader(strings.NewReader(codec.CopyHeader), chunks, strings.NewReader(codec.CopyTrailer))
 	tag, err := conn.CopyFrom(ctx, data, `COPY `+tableName(schemaName, table)+` (`+columnList(table)+`) FROM STDIN (FORMAT binary)`)
 	if err != nil {
 		return err

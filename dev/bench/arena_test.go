@@ -28,12 +28,18 @@ type arena struct {
 	schema   *schema.Schema
 	pkg      string
 	payloads [][]byte
+	// tables are those whose rows are compared, and first is the module's first block.
+	tables []string
+	first  uint64
 }
 
 func newArena(t testing.TB, server *testdb.Server, w workload.Workload, rows int) *arena {
 	derived, err := schema.Derive(w.Output(), schema.Options{})
 	require.NoError(t, err)
 	a := &arena{t: t, server: server, workload: w, schema: derived, pkg: scripted.WritePackage(t, w.Output(), 0)}
+	for _, table := range derived.Layout.Tables {
+		a.tables = append(a.tables, table.Name)
+	}
 	generate := w.Blocks(rowsPerBlock)
 	for number := range uint64((rows + rowsPerBlock - 1) / rowsPerBlock) {
 		a.payloads = append(a.payloads, slices.Clone(generate(number, 0)))
@@ -47,7 +53,7 @@ func (a *arena) isClickHouse() bool { return harness.IsClickHouse(a.server.DSN("
 
 // replay serves the payloads, over and over if the chain is longer. It compresses as the client asks.
 func (a *arena) replay(head, finalityLag uint64) *scripted.Server {
-	return scripted.Start(a.t, scripted.Options{Head: head, FinalityLag: finalityLag, Payload: func(number uint64, _ int) []byte {
+	return scripted.Start(a.t, scripted.Options{Head: head, FinalityLag: finalityLag, RealCursors: a.schema == nil, NoCompression: a.schema == nil, Payload: func(number uint64, _ int) []byte {
 		return a.payloads[number%a.blocks()]
 	}})
 }
@@ -66,7 +72,9 @@ func (a *arena) emptyTables(setup ...string) string {
 type contender struct {
 	name  string
 	setup []string
-	load  func(dsn string, start func()) clientCPU
+	// noLedger says that it fills only the user's own tables, which it makes itself.
+	noLedger bool
+	load     func(dsn string, start func()) clientCPU
 }
 
 // clientCPU is what a contender's own processes spent. Only Weir has a loader.
@@ -90,14 +98,21 @@ func (a *arena) race(rounds int, contenders ...contender) []result {
 		for turn := range contenders {
 			i := (turn + round) % len(contenders)
 			c := contenders[i]
-			dsn := a.emptyTables(c.setup...)
+			var dsn string
+			if c.noLedger {
+				dsn = a.server.Database(a.t)
+			} else {
+				dsn = a.emptyTables(c.setup...)
+			}
 			var began time.Time
 			var databaseBefore time.Duration
 			cpu := c.load(dsn, func() { began, databaseBefore = time.Now(), a.server.CPU() })
 			results[i].name = c.name
 			results[i].samples = append(results[i].samples, sample{cpu, time.Since(began), a.server.CPU() - databaseBefore})
 
-			require.Equal(a.t, fmt.Sprint(a.blocks()*rowsPerBlock), harness.Value(a.t, dsn, "SELECT sum(row_count) FROM _blocks_"), c.name)
+			if !c.noLedger {
+				require.Equal(a.t, fmt.Sprint(a.blocks()*rowsPerBlock), harness.Value(a.t, dsn, "SELECT sum(row_count) FROM _blocks_"), c.name)
+			}
 			if round == 0 {
 				got := a.digest(dsn)
 				if want == "" {
@@ -118,8 +133,8 @@ func (a *arena) digest(dsn string) string {
 		query = `SELECT count(), sum(cityHash64(toString(tuple(*)))) FROM %s`
 	}
 	var digest strings.Builder
-	for _, table := range a.schema.Layout.Tables {
-		fmt.Fprintln(&digest, table.Name, harness.Query(a.t, dsn, fmt.Sprintf(query, table.Name)))
+	for _, table := range a.tables {
+		fmt.Fprintln(&digest, table, harness.Query(a.t, dsn, fmt.Sprintf(query, table)))
 	}
 	return digest.String()
 }

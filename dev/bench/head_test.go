@@ -76,12 +76,16 @@ func (h *head) await(table, column string, block uint64, want int) {
 
 // latencies times blocks from the server's sending them to a reader's seeing their rows.
 func (h *head) latencies(name string) []string {
+	return h.latenciesOf(name, func() { h.await("balance_changes", "_block_number_", h.chain.Head(), rowsPerBlock) })
+}
+
+func (h *head) latenciesOf(name string, awaitHead func()) []string {
 	took := make([]time.Duration, headSamples)
 	for i := range took {
 		time.Sleep(blockPause)
 		began := time.Now()
 		h.chain.Push(1)
-		h.await("balance_changes", "_block_number_", h.chain.Head(), rowsPerBlock)
+		awaitHead()
 		took[i] = time.Since(began)
 	}
 	slices.Sort(took)

@@ -20,7 +20,7 @@ func (a *arena) extract(chain *scripted.Server, loader *harness.Loader, flags ..
 }
 
 func (a *arena) toTheEnd(flags ...string) []string {
-	return append([]string{"-t", fmt.Sprint(a.blocks())}, flags...)
+	return append([]string{"-t", fmt.Sprint(a.first + a.blocks())}, flags...)
 }
 
 // weir is an extractor and a loader, from the extractor's start to its exit.

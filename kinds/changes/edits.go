@@ -32,7 +32,12 @@ func toEdits(changes []byte, lossy bool) ([]byte, error) {
 		if c.operation == 0 {
 			continue
 		}
-		if err := c.fill(&e, lossy); err != nil {
+		err := c.fill(&e)
+		// Nearly every change is UTF-8 as a whole, tags and sizes included.
+		if err == nil && !lossy && !utf8.Valid(f.Bytes()) {
+			err = checkText(&e)
+		}
+		if err != nil {
 			return nil, fmt.Errorf("%s: %w", &e, err)
 		}
 		out = edits.Append(out, &e)
@@ -44,7 +49,7 @@ func toEdits(changes []byte, lossy bool) ([]byte, error) {
 }
 
 // fill makes e the change, and reuses its memory.
-func (c *change) fill(e *edits.Edit, lossy bool) error {
+func (c *change) fill(e *edits.Edit) error {
 	*e = edits.Edit{Table: c.table, Operation: "change", Key: e.Key[:0], Fields: e.Fields[:0]}
 	if c.key != nil {
 		e.Key = append(e.Key, edits.Field{Value: c.key, Merge: edits.Set})
@@ -62,9 +67,13 @@ func (c *change) fill(e *edits.Edit, lossy bool) error {
 		}
 		e.Fields = append(e.Fields, edits.Field{Column: field.name, Value: field.value, Merge: merges[field.updateOp]})
 	}
+	return nil
+}
+
+func checkText(e *edits.Edit) error {
 	for _, fields := range [...][]edits.Field{e.Key, e.Fields} {
 		for _, field := range fields {
-			if !lossy && !utf8.Valid(field.Value) {
+			if !utf8.Valid(field.Value) {
 				return fmt.Errorf("column %.100q: %.100q is not UTF-8: give --lossy-text _edits_.values to store U+FFFD for each such byte", field.Column, field.Value)
 			}
 		}

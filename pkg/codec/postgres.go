@@ -12,6 +12,12 @@ var elementOIDs = map[string]uint32{
 	"DOUBLE PRECISION": 701, "TIMESTAMP": 1114, "NUMERIC": 1700, "JSONB": 3802,
 }
 
+// What a binary COPY has before and after its rows.
+const (
+	CopyHeader  = "PGCOPY\n\xff\r\n\x00" + "\x00\x00\x00\x00" + "\x00\x00\x00\x00"
+	CopyTrailer = "\xff\xff"
+)
+
 const (
 	postgresNull = math.MaxUint32
 	// postgresEpoch is the year 2000, in microseconds since 1970.
@@ -199,6 +205,14 @@ func appendNumeric(out []byte, d decimal) []byte {
 		}
 	}
 	return out
+}
+
+// AppendNumeric appends a NUMERIC's binary form, without its size. text must be a decimal number that a NUMERIC holds.
+func AppendNumeric(out, text []byte) []byte {
+	var scratch []byte
+	d, _ := parseDecimal(text, &scratch)
+	field := appendNumeric(out, d)
+	return append(out, field[len(out)+4:]...)
 }
 
 // appendFloatNumeric writes the shortest decimal that reads back as the same float.

@@ -9,6 +9,9 @@ func AppendVarint(message []byte, number protowire.Number, value uint64) []byte 
 
 // AppendBytes adds a length-delimited field to a message: bytes, a string or an encoded message.
 func AppendBytes[T ~[]byte | string](message []byte, number protowire.Number, content T) []byte {
+	if number < 16 && len(content) < 0x80 {
+		return append(append(message, byte(number<<3)|byte(Bytes), byte(len(content))), content...)
+	}
 	return append(protowire.AppendVarint(protowire.AppendTag(message, number, protowire.BytesType), uint64(len(content))), content...)
 }
 

@@ -20,6 +20,10 @@ import (
 // chunkSize is how many bytes of rows are gathered before they are written.
 const chunkSize = 1 << 20
 
+// burstWait is how long a final block at the head waits for more, while the database is busy with earlier ones.
+// Finality moves in bursts, and an endpoint that does not say where it is makes all history look like one.
+const burstWait = 100 * time.Millisecond
+
 // sealer cuts one job's encoded blocks into segments.
 type sealer struct {
 	*lane
@@ -34,6 +38,7 @@ type sealer struct {
 	rows     *codec.Batch
 	writer   *segment.Writer
 	overdue  <-chan time.Time
+	hurried  bool
 
 	// sealed counts segments, and spooled is the spool's size before the last write.
 	sealed  int
@@ -126,8 +131,11 @@ func (s *sealer) add(b Block, rows *codec.Batch) error {
 	s.live, s.lastTime = b.Live, b.Time.UnixMilli()
 	s.tally.streamed(b)
 
-	if b.Live || s.largeEnough() {
+	switch final := b.ReversibleFrom > b.Number; {
+	case s.largeEnough(), b.Live && (!final || s.spool.Len() == 0):
 		return s.seal()
+	case b.Live && !s.hurried:
+		s.overdue, s.hurried = time.After(burstWait), true
 	}
 	return nil
 }
@@ -245,4 +253,5 @@ func (s *sealer) abort() {
 	}
 	s.rows.Reset()
 	s.to, s.blocks, s.live, s.lastTime, s.trace, s.writer, s.overdue = s.from, 0, false, 0, nil, nil, nil
+	s.hurried = false
 }

@@ -2,7 +2,6 @@ package editor
 
 import (
 	"cmp"
-	"encoding/binary"
 	"math"
 	"slices"
 
@@ -27,7 +26,12 @@ type batch struct {
 	// mayFold says that later edits may fold into some of these.
 	mayFold bool
 
+	// copies says that COPY may be used.
+	copies bool
+
 	slab, identity []byte
+	// row is the edit being added.
+	row row
 	folder
 }
 
@@ -46,6 +50,8 @@ type runKind struct {
 	*shape
 	// set says that one statement may take all the rows.
 	set bool
+	// binary says that they are inserts in the server's binary format. Other rows have texts.
+	binary bool
 }
 
 // group is where the edits of some tables that are tied together have gone.
@@ -63,8 +69,8 @@ type position struct {
 	row int
 }
 
-func newBatch() *batch {
-	return &batch{ofShape: map[runKind][]*run{}, groups: map[uint32]*group{}}
+func newBatch(copies bool) *batch {
+	return &batch{copies: copies, ofShape: map[runKind][]*run{}, groups: map[uint32]*group{}}
 }
 
 // command adds a statement that comes after all edits so far, and before all others.
@@ -75,12 +81,19 @@ func (b *batch) command(block uint64, sql string) {
 
 func (b *batch) add(s *shape, block uint64, values [][]byte, singly bool) {
 	t, inserts := s.table, s.operation == edits.Insert
-	if singly || t.order == total {
-		kind := runKind{shape: s}
+	singly = singly || t.order == total
+	kind := runKind{shape: s, set: !singly && s.goesInSets(values) && (t.order == byKey || inserts && t.insertsTogether)}
+	if kind.set && inserts && b.copies {
+		b.row, kind.binary = s.appendBinaryRow(b.row[:0], block, values)
+	}
+	if !kind.binary {
+		b.row = appendRow(b.row[:0], block, values)
+	}
+	if singly {
 		if n := len(b.runs); n == 0 || b.runs[n-1].runKind != kind {
 			b.newRun(kind)
 		}
-		b.put(b.runs[len(b.runs)-1], block, values)
+		b.put(b.runs[len(b.runs)-1])
 		b.floor = len(b.runs)
 		return
 	}
@@ -90,31 +103,30 @@ func (b *batch) add(s *shape, block uint64, values [][]byte, singly bool) {
 		g = new(group)
 		b.groups[t.group] = g
 	}
-	kind := runKind{s, s.goesInSets(values)}
 	if t.order == byKey {
 		if inserts && g.lastOfKey == nil {
 			r := b.runFrom(g, kind, 0)
 			g.afterInserts = max(g.afterInserts, r.place+1)
-			b.put(r, block, values)
+			b.put(r)
 			return
 		}
 		var identified bool
 		if b.identity, identified = s.appendIdentity(b.identity[:0], values); identified {
-			b.addByKey(g, kind, block, values)
+			b.addByKey(g, kind, values)
 			return
 		}
 	}
 
 	// It comes after all the group's edits so far, and before all others.
-	kind.set = kind.set && inserts && t.insertsTogether
+	kind.set = kind.set && inserts
 	if g.last == nil || g.last.runKind != kind || g.last.place < b.floor {
 		g.last = b.newRun(kind)
 	}
-	b.put(g.last, block, values)
+	b.put(g.last)
 	g.floor = g.last.place + 1
 }
 
-func (b *batch) addByKey(g *group, kind runKind, block uint64, values [][]byte) {
+func (b *batch) addByKey(g *group, kind runKind, values [][]byte) {
 	if g.lastOfKey == nil {
 		g.lastOfKey = map[string]position{}
 	}
@@ -133,7 +145,7 @@ func (b *batch) addByKey(g *group, kind runKind, block uint64, values [][]byte) 
 	}
 	r := b.runFrom(g, kind, from)
 	g.lastOfKey[string(b.identity)] = position{r, len(r.rows)}
-	b.put(r, block, values)
+	b.put(r)
 }
 
 func (b *batch) foldInto(at position, values [][]byte) bool {
@@ -167,15 +179,12 @@ func (b *batch) newRun(kind runKind) *run {
 	return r
 }
 
-func (b *batch) put(r *run, block uint64, values [][]byte) {
-	size := blockSize
-	for _, value := range values {
-		size += 4 + len(value)
-	}
+func (b *batch) put(r *run) {
+	size := len(b.row)
 	if b.mayFold {
 		size += size / 16 // Sums grow.
 	}
-	r.rows, b.size = append(r.rows, appendRow(b.room(size), block, values)), b.size+rowCost
+	r.rows, b.size = append(r.rows, append(b.room(size), b.row...)), b.size+rowCost
 }
 
 func (b *batch) room(size int) row {
@@ -194,7 +203,7 @@ type row []byte
 const blockSize, null = 8, math.MaxUint32
 
 func appendRow(r row, block uint64, values [][]byte) row {
-	r = binary.BigEndian.AppendUint64(r, block)
+	r = bigEndian.AppendUint64(r, block)
 	for _, value := range values {
 		r = appendValue(r, value)
 	}
@@ -203,18 +212,18 @@ func appendRow(r row, block uint64, values [][]byte) row {
 
 func appendValue(out, value []byte) []byte {
 	if value == nil {
-		return binary.BigEndian.AppendUint32(out, null)
+		return bigEndian.AppendUint32(out, null)
 	}
-	return append(binary.BigEndian.AppendUint32(out, uint32(len(value))), value...)
+	return append(bigEndian.AppendUint32(out, uint32(len(value))), value...)
 }
 
-func (r row) block() uint64 { return binary.BigEndian.Uint64(r) }
+func (r row) block() uint64 { return bigEndian.Uint64(r) }
 
 // values reuses the memory of into.
 func (r row) values(into [][]byte) [][]byte {
 	into = into[:0]
 	for rest := r[blockSize:]; len(rest) > 0; {
-		size := binary.BigEndian.Uint32(rest)
+		size := bigEndian.Uint32(rest)
 		if rest = rest[4:]; size == null {
 			into = append(into, nil)
 		} else {

@@ -27,10 +27,10 @@ type column struct {
 
 	index int
 	class class
-	// bits is an integer's width. whole and fraction are how many digits a numeric has room for.
+	// bits is an integer's or a float's width. whole and fraction are how many digits a numeric has room for.
 	bits, whole, fraction int
-	// half is half of the least magnitude that a number column does not hold, or zero if it has no bound.
-	half decimal.Decimal
+	// half is half of the least magnitude that a number column does not hold, or nil if it has no bound.
+	half []byte
 }
 
 type class int
@@ -76,14 +76,16 @@ func (c *column) prepare(index int) {
 	switch size := c.Modifier - modifierOffset; {
 	case c.class == integerClass:
 		c.bits = 8 * int(c.Builtin[len("int")]-'0')
-		c.half = decimal.NewFromInt(1 << (c.bits - 2))
+		c.half = strconv.AppendInt(nil, 1<<(c.bits-2), 10)
+	case c.class == floatClass:
+		c.bits = 8 * int(c.Builtin[len("float")]-'0')
 	case c.class == numericClass && size < 0:
 		c.whole, c.fraction = maxDigits, maxDigits
 	case c.class == numericClass:
 		// A negative scale reads as a huge one, and leaves room for no digit.
 		c.fraction = size & 0xffff
 		c.whole = size>>16 - c.fraction
-		c.half = decimal.New(5, int32(c.whole-1))
+		c.half = []byte(decimal.New(5, int32(max(c.whole, 0)-1)).String())
 	}
 }
 
@@ -191,10 +193,9 @@ func (c *column) isPlain(value []byte) bool {
 		return string(value) == "true" || string(value) == "false"
 	case bytesClass:
 		return plainBytes.Match(value)
-	case timestampClass:
-		return isTime(value, "2006-01-02T15:04:05Z")
-	case dateClass:
-		return isTime(value, time.DateOnly)
+	case timestampClass, dateClass:
+		_, ok := parseTime(value, c.class)
+		return ok
 	case integerClass:
 		_, err := strconv.ParseInt(string(value), 10, c.bits)
 		return err == nil && isNumber(value, maxDigits, 0)
@@ -207,12 +208,14 @@ func (c *column) isPlain(value []byte) bool {
 	}
 }
 
-func isTime(value []byte, layout string) bool {
-	if len(value) != len(layout) || bytes.ContainsAny(value, ".,") {
-		return false
+// parseTime takes a date, or a whole second in UTC.
+func parseTime(value []byte, class class) (_ time.Time, ok bool) {
+	layout, size := time.RFC3339, len("2006-01-02T15:04:05Z")
+	if class == dateClass {
+		layout, size = time.DateOnly, len(time.DateOnly)
 	}
 	parsed, err := time.Parse(layout, string(value))
-	return err == nil && parsed.Year() > 0
+	return parsed, err == nil && len(value) == size && parsed.Year() > 0
 }
 
 // isNumber reports whether a value is a decimal with no needless sign or leading zero, and at most so many digits.

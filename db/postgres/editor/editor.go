@@ -64,7 +64,7 @@ func (ed *Editor) Apply(ctx context.Context, tx pgx.Tx, s db.Segment, first db.C
 	defer ed.applying.Add(-1)
 	a := &applier{
 		Editor: ed, catalog: c, reversibleFrom: reversibleFrom, singly: s.Singly || ed.WriteMode == db.WriteRowInsert,
-		shapes: newShapes(c), batch: newBatch(), sender: newSender(tx.Conn().PgConn(), ed.WriteMode),
+		shapes: newShapes(c), batch: newBatch(ed.WriteMode != db.WriteBatchInsert), sender: newSender(tx.Conn().PgConn()),
 	}
 	err = a.applyAll(ctx, s.Chunks, first)
 	// What the server is still writing came first.
@@ -173,7 +173,7 @@ func (a *applier) flush(ctx context.Context) error {
 		return err
 	}
 	runs, sent := a.batch.runs, make(chan error, 1)
-	a.batch, a.sent = newBatch(), sent
+	a.batch, a.sent = newBatch(a.batch.copies), sent
 	a.shapes.forgetIfMany()
 	go func() { sent <- a.sender.send(ctx, runs) }()
 	return nil

@@ -1,6 +1,9 @@
 package editor
 
 import (
+	"bytes"
+	"cmp"
+
 	"github.com/shopspring/decimal"
 
 	"github.com/weir-data/weir/pkg/edits"
@@ -40,18 +43,39 @@ func (s slot) compute(earlier, later []byte) (_ []byte, ok bool) {
 	if s.class != integerClass && s.class != numericClass || earlier == nil || later == nil || !s.takes(earlier) || !s.takes(later) {
 		return nil, false
 	}
-	a, b := decimal.RequireFromString(string(earlier)), decimal.RequireFromString(string(later))
-	switch {
-	case s.merge == edits.Add:
-		// With every partial sum under half of the bound, only a stored value over half of it can make one overflow.
-		sum := a.Add(b)
-		return []byte(sum.StringFixed(-sum.Exponent())), s.underHalf(a) && s.underHalf(sum)
-	case s.merge == edits.Max && b.GreaterThan(a), s.merge == edits.Min && b.LessThan(a):
-		return later, true
+	if s.merge != edits.Add {
+		if order := compareNumbers(later, earlier); s.merge == edits.Max && order > 0 || s.merge == edits.Min && order < 0 {
+			return later, true
+		}
+		return earlier, true
 	}
-	return earlier, true
+	sum := decimal.RequireFromString(string(earlier)).Add(decimal.RequireFromString(string(later)))
+	text := []byte(sum.StringFixed(-sum.Exponent()))
+	// With every partial sum under half of the bound, only a stored value over half of it can make one overflow.
+	return text, s.isUnderHalf(earlier) && s.isUnderHalf(text)
 }
 
-func (c *column) underHalf(number decimal.Decimal) bool {
-	return c.half.IsZero() || number.Abs().LessThan(c.half)
+func (c *column) isUnderHalf(number []byte) bool {
+	return c.half == nil || compareNumbers(bytes.TrimPrefix(number, minus), c.half) < 0
+}
+
+var minus = []byte("-")
+
+// compareNumbers takes texts for which isNumber is true.
+func compareNumbers(a, b []byte) int {
+	aWhole, aFraction, aSign := splitNumber(a)
+	bWhole, bFraction, bSign := splitNumber(b)
+	return cmp.Or(cmp.Compare(aSign, bSign), aSign*cmp.Or(cmp.Compare(len(aWhole), len(bWhole)), bytes.Compare(aWhole, bWhole), bytes.Compare(aFraction, bFraction)))
+}
+
+func splitNumber(text []byte) (whole, fraction []byte, sign int) {
+	text, negative := bytes.CutPrefix(text, minus)
+	whole, fraction, _ = bytes.Cut(text, []byte("."))
+	switch fraction = bytes.TrimRight(fraction, "0"); {
+	case whole[0] == '0' && len(fraction) == 0:
+		return whole, fraction, 0
+	case negative:
+		return whole, fraction, -1
+	}
+	return whole, fraction, 1
 }

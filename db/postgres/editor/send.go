@@ -3,21 +3,21 @@ package editor
 import (
 	"context"
 	"crypto/rand"
-	"encoding/binary"
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
 
-	"github.com/weir-data/weir/db"
+	"github.com/weir-data/weir/pkg/codec"
 	"github.com/weir-data/weir/pkg/edits"
 )
 
 const (
-	// Fewer rows than minSet go faster one by one, and fewer than minCopy without the round trips of a COPY.
-	minSet, minCopy = 8, 100
+	// Fewer rows than minSet go faster one by one.
+	minSet = 8
 	// maxSet bounds the arrays of one statement.
 	maxSet = 4000
 	// pipelineSize is how much is sent before the answers are read.
@@ -38,13 +38,12 @@ type failure struct {
 func (f *failure) Error() string { return f.err.Error() }
 func (f *failure) Unwrap() error { return f.err }
 
-// together reports whether the statement stood for more than one edit.
-func (f *failure) together() bool { return len(f.rows) > 1 || f.run.folded }
+// together reports whether the statement stood for anything but one edit as it came.
+func (f *failure) together() bool { return len(f.rows) > 1 || f.run.folded || f.run.binary }
 
 // sender writes runs, and waits for answers only when it must.
 type sender struct {
-	conn   *pgconn.PgConn
-	copies bool
+	conn *pgconn.PgConn
 
 	// Prepared statements end with the transaction's work, so that a pooler can hand the session on.
 	statements map[statementKey]*statement
@@ -67,8 +66,8 @@ type statement struct {
 	sent      int
 }
 
-func newSender(conn *pgconn.PgConn, mode db.WriteMode) *sender {
-	return &sender{conn: conn, copies: mode != db.WriteBatchInsert, statements: map[statementKey]*statement{}}
+func newSender(conn *pgconn.PgConn) *sender {
+	return &sender{conn: conn, statements: map[statementKey]*statement{}}
 }
 
 func (s *sender) send(ctx context.Context, runs []*run) error {
@@ -85,7 +84,7 @@ func (s *sender) sendRun(ctx context.Context, r *run) (err error) {
 	case r.shape == nil:
 		s.pipeline.ExecParams(r.command, nil, nil, nil, nil)
 		s.queued = append(s.queued, failure{run: r})
-	case r.set && r.operation == edits.Insert && len(r.rows) >= minCopy && s.copies:
+	case r.binary && len(r.rows) >= minSet:
 		return s.copy(ctx, r)
 	case r.set && len(r.rows) >= minSet:
 		for rows := range slices.Chunk(r.rows, maxSet) {
@@ -123,14 +122,18 @@ func (s *sender) queue(ctx context.Context, r *run, rows []row, operation edits.
 	if err != nil {
 		return err
 	}
+	var format []int16
+	if f.set || r.binary {
+		format = binaryFormat
+	}
 	switch {
 	case f.set:
-		s.pipeline.ExecParams(st.sql, s.arraysOf(r, rows), nil, binaryFormat, nil)
+		s.pipeline.ExecParams(st.sql, s.arraysOf(r, rows), nil, format, nil)
 	case st.name == "":
-		s.pipeline.ExecParams(st.sql, rows[0].values(nil), nil, nil, nil)
+		s.pipeline.ExecParams(st.sql, rows[0].values(nil), nil, format, nil)
 	default:
 		s.values = rows[0].values(s.values)
-		s.pipeline.ExecPrepared(st.name, s.values, nil, nil)
+		s.pipeline.ExecPrepared(st.name, s.values, format, nil)
 	}
 	s.queued = append(s.queued, failure{run: r, rows: rows})
 	for _, row := range rows {
@@ -179,7 +182,7 @@ func (s *sender) arraysOf(r *run, rows []row) [][]byte {
 		const dimensions, hasNull, lowerBound = 1, 1, 1
 		s.arrays[i] = s.arrays[i][:0]
 		for _, word := range [...]uint32{dimensions, hasNull, pgtype.TextOID, uint32(len(rows)), lowerBound} {
-			s.arrays[i] = binary.BigEndian.AppendUint32(s.arrays[i], word)
+			s.arrays[i] = bigEndian.AppendUint32(s.arrays[i], word)
 		}
 	}
 	for _, row := range rows {
@@ -214,7 +217,8 @@ func (s *sender) copy(ctx context.Context, r *run) error {
 	if err := s.drain(ctx); err != nil {
 		return err
 	}
-	if _, err := s.conn.CopyFrom(ctx, &copyReader{rows: r.rows}, fmt.Sprintf("COPY %s (%s) FROM STDIN", r.table.Quoted, r.columns())); err != nil {
+	data := io.MultiReader(strings.NewReader(codec.CopyHeader), &copyReader{rows: r.rows, width: len(r.slots)}, strings.NewReader(codec.CopyTrailer))
+	if _, err := s.conn.CopyFrom(ctx, data, fmt.Sprintf("COPY %s (%s) FROM STDIN (FORMAT binary)", r.table.Quoted, r.columns())); err != nil {
 		return &failure{r, r.rows, err}
 	}
 	return nil
@@ -232,44 +236,4 @@ func (s *sender) close(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-// copyReader gives rows in COPY's text format.
-type copyReader struct {
-	rows         []row
-	values       [][]byte
-	text, unread []byte
-}
-
-var copyEscapes = [256]byte{'\\': '\\', '\t': 't', '\n': 'n', '\r': 'r'}
-
-func (r *copyReader) Read(p []byte) (int, error) {
-	if len(r.unread) == 0 {
-		for r.text = r.text[:0]; len(r.rows) > 0 && len(r.text) < len(p)*7/8+1; r.rows = r.rows[1:] {
-			r.values = r.rows[0].values(r.values)
-			for _, value := range r.values {
-				r.text = append(appendCopyText(r.text, value), '\t')
-			}
-			r.text[len(r.text)-1] = '\n'
-		}
-		if r.unread = r.text; len(r.unread) == 0 {
-			return 0, io.EOF
-		}
-	}
-	n := copy(p, r.unread)
-	r.unread = r.unread[n:]
-	return n, nil
-}
-
-func appendCopyText(out, value []byte) []byte {
-	if value == nil {
-		return append(out, `\N`...)
-	}
-	start := 0
-	for i, c := range value {
-		if escape := copyEscapes[c]; escape != 0 {
-			out, start = append(append(out, value[start:i]...), '\\', escape), i+1
-		}
-	}
-	return append(out, value[start:]...)
 }

@@ -113,7 +113,7 @@ func (s *shape) assignments(f form, value func(int, slot) string) string {
 			result = fmt.Sprintf("least(%s::numeric, %s::numeric)", stored, result)
 		case edits.Add:
 			result = fmt.Sprintf("coalesce(%s::numeric, 0) + %s::numeric", stored, result)
-			if f.folded && !s.half.IsZero() {
+			if f.folded && s.half != nil {
 				// A sum on the way may have overflowed. Twice the stored value surely does, and has the edits sent singly.
 				result = fmt.Sprintf("CASE WHEN abs(%[1]s::numeric) > %[2]s THEN 2 * %[1]s::numeric ELSE %[3]s END", stored, s.half, result)
 			}

@@ -1,0 +1,167 @@
+package bench
+
+import (
+	"bytes"
+	"database/sql"
+	"encoding/binary"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
+	"github.com/stretchr/testify/require"
+
+	"github.com/weir-data/weir/dev/dbchanges"
+	"github.com/weir-data/weir/dev/harness"
+	"github.com/weir-data/weir/dev/scripted"
+	"github.com/weir-data/weir/dev/testdb"
+)
+
+// upstreamVariable names a build of `substreams`. Without it, that contender is left out.
+const upstreamVariable = "UPSTREAM_SUBSTREAMS"
+
+const balances = 100_000
+
+type changesOf func(block uint64, name string) []dbchanges.Change
+
+// newChangesArena has a module that emits DatabaseChanges, and the tables of its schema.sql.
+func newChangesArena(t testing.TB, server *testdb.Server, of changesOf, changes int) *arena {
+	a := &arena{t: t, server: server, pkg: dbchanges.WritePackage(t, dbchanges.Schema), tables: []string{"transfers", "balances"}, first: 1}
+	payload := dbchanges.Payload(of)
+	for number := range uint64((changes + rowsPerBlock - 1) / rowsPerBlock) {
+		a.payloads = append(a.payloads, slices.Clone(payload(number, 0)))
+	}
+	return a
+}
+
+func (a *arena) upstream() []contender {
+	binary := os.Getenv(upstreamVariable)
+	if binary == "" {
+		return nil
+	}
+	run := func(args ...string) *harness.Process {
+		cmd := exec.Command(binary, append([]string{"sink", "postgres"}, args...)...)
+		cmd.Dir = a.t.TempDir()
+		p := harness.StartCommand(a.t, cmd)
+		for !p.Exited() { // It may outlast the harness's patience.
+			time.Sleep(10 * time.Millisecond)
+		}
+		p.Succeeds()
+		return p
+	}
+	return []contender{{name: "`substreams sink postgres`", noLedger: true, load: func(dsn string, start func()) clientCPU {
+		chain := a.replay(a.blocks(), 0)
+		defer chain.Stop()
+		run("setup", a.pkg, "--dsn", dsn)
+		harness.Query(a.t, dsn, "CHECKPOINT")
+		start()
+		return clientCPU{client: cpuOf(run(append(a.toTheEnd(), a.pkg, "-e", chain.Address(), "--plaintext", "--dsn", dsn)...))}
+	}}}
+}
+
+// rawTransfers copies rows that are already in the server's binary format, in one transaction.
+func (a *arena) rawTransfers(inserts changesOf) contender {
+	data, types := []byte("PGCOPY\n\xff\r\n\x00\x00\x00\x00\x00\x00\x00\x00\x00"), pgtype.NewMap()
+	for number := range a.blocks() {
+		_, at := scripted.Clock(number, 0)
+		for _, c := range inserts(number, fmt.Sprint(number, "/0")) {
+			amount, err := strconv.ParseUint(c.Fields["amount"], 10, 64)
+			require.NoError(a.t, err)
+			values := []any{c.PK, number, at, c.Fields["contract"], c.Fields["owner"], c.Fields["tx"], amount, c.Fields["memo"]}
+			data = binary.BigEndian.AppendUint16(data, uint16(len(values)))
+			for i, oid := range []uint32{pgtype.TextOID, pgtype.Int8OID, pgtype.TimestampOID, pgtype.TextOID, pgtype.TextOID, pgtype.TextOID, pgtype.NumericOID, pgtype.TextOID} {
+				start := len(data) + 4
+				data, err = types.Encode(oid, pgtype.BinaryFormatCode, values[i], append(data, 0, 0, 0, 0))
+				require.NoError(a.t, err)
+				binary.BigEndian.PutUint32(data[start-4:], uint32(len(data)-start))
+			}
+		}
+	}
+	data = append(data, 0xff, 0xff)
+	return contender{name: "ceiling: raw COPY", noLedger: true, load: func(dsn string, start func()) clientCPU {
+		harness.Query(a.t, dsn, dbchanges.Schema)
+		harness.Query(a.t, dsn, "CHECKPOINT")
+		before := ownCPU()
+		start()
+		conn, err := pgx.Connect(a.t.Context(), dsn)
+		require.NoError(a.t, err)
+		defer conn.Close(a.t.Context())
+		_, err = conn.PgConn().CopyFrom(a.t.Context(), bytes.NewReader(data), `COPY transfers (id, block_num, "timestamp", contract, owner, tx, amount, memo) FROM STDIN (FORMAT binary)`)
+		require.NoError(a.t, err)
+		return clientCPU{client: ownCPU() - before}
+	}}
+}
+
+var changesGenerator = dbchanges.Generator{Seed: 1, Rows: rowsPerBlock, Keys: balances}
+
+func (a *arena) inserters() []contender {
+	return append([]contender{a.rawTransfers(changesGenerator.Inserts), a.weir("Weir", nil)}, a.upstream()...)
+}
+
+// TestChangesAndRawCopyStoreTheSameRows keeps the benchmark working, and judges no timing.
+func TestChangesAndRawCopyStoreTheSameRows(t *testing.T) {
+	a := newChangesArena(t, testdb.NewPostgres(t), changesGenerator.Inserts, 10*rowsPerBlock)
+	require.GreaterOrEqual(t, len(a.race(1, a.inserters()...)), 2)
+}
+
+// BenchmarkChanges loads a module that emits DatabaseChanges into the tables of its schema.sql.
+func BenchmarkChanges(b *testing.B) {
+	server := testdb.NewPostgres(b)
+	b.Run("inserts", func(b *testing.B) {
+		a := newChangesArena(b, server, changesGenerator.Inserts, *rows/5)
+		a.report(b, a.race(*rounds, a.inserters()...))
+	})
+	b.Run("upserts", func(b *testing.B) {
+		a := newChangesArena(b, server, changesGenerator.Upserts, *rows/5)
+		a.report(b, a.race(*rounds, append(a.upstream(), a.weir("Weir", nil))...))
+	})
+	b.Run("memory", func(b *testing.B) {
+		var lines [][]string
+		for _, keys := range []int{balances, 1 << 40} {
+			g := changesGenerator
+			g.Keys = keys
+			a := newChangesArena(b, server, g.Upserts, *rows/2)
+			h := a.followChanges(a.replay(a.blocks(), 0))
+			stored, _ := strconv.ParseInt(harness.Value(b, h.dsn, "SELECT count(*) FROM balances"), 10, 64)
+			lines = append(lines, []string{humanize.Comma(stored), a.peakMemory(h.extractor), a.peakMemory(h.loader.Process)})
+			h.close()
+		}
+		printTable(b, []string{"keys", "extractor's peak MiB", "loader's peak MiB"}, lines...)
+	})
+	b.Run("head", func(b *testing.B) {
+		// For each of its Rows, a block has four and a half changes on average.
+		g := dbchanges.Generator{Seed: 1, Rows: rowsPerBlock*2/9 + 1, Keys: balances}
+		const history = 2000
+		a, payload := newChangesArena(b, server, g.Mixed, 0), dbchanges.Payload(g.Mixed)
+		for number := range uint64(history + headSamples + 1) {
+			a.payloads = append(a.payloads, payload(number, 0))
+		}
+		h := a.followChanges(a.replay(history, finalityLag))
+		defer h.close()
+		// The block's rows commit together with this one.
+		latencies := h.latenciesOf("", func() { h.await("_blocks_", "number", h.chain.Head(), 1) })
+		latencies[0] = harness.Value(b, h.dsn, fmt.Sprint("SELECT round(avg(row_count)) FROM _blocks_ WHERE number > ", history))
+		printTable(b, []string{"changes in a block", "median ms to its rows", "p99", "most", "ms to undo 10 blocks"}, append(latencies, milliseconds(h.undo())))
+	})
+}
+
+// followChanges returns at the chain's head.
+func (a *arena) followChanges(chain *scripted.Server) *head {
+	h := &head{arena: a, dsn: a.emptyTables(), chain: chain}
+	h.loader = harness.StartLoader(a.t, h.dsn)
+	h.extractor = a.extract(h.chain, h.loader)
+	var err error
+	h.reader, err = sql.Open("pgx", h.dsn)
+	require.NoError(a.t, err)
+	h.extractor.Until("it is at the head", func() bool {
+		time.Sleep(100 * time.Millisecond)
+		return harness.Value(a.t, h.dsn, fmt.Sprint("SELECT count(*) FROM _blocks_ WHERE number = ", chain.Head())) == "1"
+	})
+	return h
+}
