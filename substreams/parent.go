@@ -32,44 +32,6 @@ var releasedParent []byte
 
 var poolMessage = (*poolstatev1.Pool)(nil).ProtoReflect().Descriptor()
 
-// store is one of the parent's modules, as a chain needs it.
-type store struct {
-	name   string
-	start  uint64
-	params string // less the listed pools
-	listed []string
-}
-
-func (s store) allParams() string {
-	if len(s.listed) == 0 {
-		return s.params
-	}
-	return s.params + "&pools=" + strings.Join(s.listed, ",")
-}
-
-func storeName(p poolstate.Protocol) string { return "store_pools_" + p.String() }
-
-func storesOf(chain *poolstate.Chain) []store {
-	var stores []store
-	for _, c := range contractsOf(chain) {
-		s := store{name: storeName(c.protocol), start: firstBlock(chain)}
-		if c.deployed() {
-			s.start, s.params = c.StartBlock, "&contract="+c.Address.String()
-		}
-		s.params = fmt.Sprintf("start=%d%s", s.start, s.params)
-		for _, pool := range chain.Pools {
-			if pool.Protocol == c.protocol {
-				s.listed = append(s.listed, fmt.Sprintf("%s:%s:%s", pool.ID, pool.Token0, pool.Token1))
-			}
-		}
-		// The order of a list must not decide a hash.
-		slices.Sort(s.listed)
-		s.listed = slices.Compact(s.listed)
-		stores = append(stores, s)
-	}
-	return stores
-}
-
 func networkOf(chain *poolstate.Chain) *pb.NetworkParams {
 	network := &pb.NetworkParams{InitialBlocks: map[string]uint64{}, Params: map[string]string{}}
 	for _, s := range storesOf(chain) {
@@ -93,10 +55,8 @@ func Parent(chain *poolstate.Chain) (*spkg.Package, error) {
 // changes a hash of the released parent while the version stays the same.
 func Release(wasm []byte) (*spkg.Package, error) {
 	parent := newPackage(parentName, parentVersion, "The pools that Uniswap v2, v3 and v4 have created.", wasm)
-	for _, c := range contractsOf(new(poolstate.Chain)) {
-		doc := fmt.Sprintf("The %s pools, keyed by address or id in lower-case hex with no 0x.\n"+
-			"Params: start=BLOCK&contract=ADDRESS, then optionally &pools=ID:TOKEN0:TOKEN1,...", c.protocol)
-		addModule(parent, doc, &pb.Module{Name: storeName(c.protocol), Kind: &pb.Module_KindStore_{KindStore: &pb.Module_KindStore{
+	for _, s := range storesOf(new(poolstate.Chain)) {
+		addModule(parent, s.doc(), &pb.Module{Name: s.name, BinaryEntrypoint: storeName(s.protocol), Kind: &pb.Module_KindStore_{KindStore: &pb.Module_KindStore{
 			UpdatePolicy: pb.Module_KindStore_UPDATE_POLICY_SET_IF_NOT_EXISTS,
 			ValueType:    "proto:" + string(poolMessage.FullName()),
 		}}}, "")

@@ -1,6 +1,6 @@
 // Package substreams holds the packages that run at a Substreams provider.
 //
-// The parent, pools, keeps a store of pools for each version of Uniswap. Its child,
+// The parent, pools, keeps the pools of each version of Uniswap in stores. Its child,
 // pool-state, imports it unchanged and cuts each block down to what package poolstate
 // reads. The Rust beside this file is built by `make packages`; what that writes is
 // committed and embedded, and [Build] makes of it the package for any chain.
@@ -24,7 +24,7 @@ import (
 )
 
 const (
-	childVersion = "v0.1.0"
+	childVersion = "v0.2.0"
 	stateModule  = "map_state_input"
 	digestModule = "map_digest_input"
 )
@@ -64,10 +64,12 @@ func Build(chain *poolstate.Chain, o Options) (*spkg.Package, error) {
 	origin := fmt.Sprintf("\nParent: %s %s, %s\nPoolManager: %s", o.Parent.Name(), o.Parent.Info().Version, o.Source, manager)
 
 	child := newPackage("pool_state", childVersion, "Each block, cut down to what Weir's pool state reads.", childWasm)
-	addModule(child, "The input of db_out and events_out."+origin, mapModule(stateModule, chain), paramsOf(chain),
-		alias+":"+storeName(poolstate.V2), alias+":"+storeName(poolstate.V3), alias+":"+storeName(poolstate.V4))
-	addModule(child, "The input of digest_out and keys_out."+origin, mapModule(digestModule, chain), paramsOf(chain),
-		alias+":"+storeName(poolstate.V2), alias+":"+storeName(poolstate.V3))
+	var stores []string
+	for _, s := range storesOf(chain) {
+		stores = append(stores, alias+":"+s.name)
+	}
+	addModule(child, "The input of db_out and events_out."+origin, mapModule(stateModule, chain), paramsOf(chain), stores...)
+	addModule(child, "The input of digest_out and keys_out."+origin, mapModule(digestModule, chain), paramsOf(chain), stores[:len(stores)-v4Stores]...)
 	if err := spkg.Import(child, alias, o.Parent); err != nil {
 		return nil, err
 	}
@@ -179,7 +181,7 @@ func mapModule(name string, chain *poolstate.Chain) *pb.Module {
 
 // addModule adds m with the inputs that its Rust function takes: params, the block, then stores.
 func addModule(p *pb.Package, doc string, m *pb.Module, params string, stores ...string) {
-	m.BinaryEntrypoint = m.GetName()
+	m.BinaryEntrypoint = cmp.Or(m.GetBinaryEntrypoint(), m.GetName())
 	m.Inputs = []*pb.Module_Input{
 		{Input: &pb.Module_Input_Params_{Params: &pb.Module_Input_Params{Value: params}}},
 		{Input: &pb.Module_Input_Source_{Source: &pb.Module_Input_Source{Type: "sf.ethereum.type.v2.Block"}}},

@@ -2,6 +2,7 @@ package substreams_test
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	pb "github.com/streamingfast/substreams/pb/sf/substreams/v1"
@@ -9,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/proto"
 
+	poolstatev1 "github.com/weir-data/weir/api/proto/weir/poolstate/v1"
 	"github.com/weir-data/weir/pkg/poolstate"
 	"github.com/weir-data/weir/pkg/spkg"
 	"github.com/weir-data/weir/substreams"
@@ -45,22 +47,37 @@ func TestEveryChainImportsTheReleasedParentUnchanged(t *testing.T) {
 		require.NoError(t, parent.Configure(name, nil))
 		compared, err := p.CheckParent(parent)
 		require.NoError(t, err, "%s: run make packages", name)
-		assert.Len(t, compared, 3)
+		assert.Len(t, compared, 6)
 		assert.True(t, substreams.IsPoolState(p))
 		assert.False(t, substreams.IsPoolState(parent))
 	}
 }
 
-// A provider's cache is kept under these hashes, which the first release asked for too.
+// A provider's cache is kept under these hashes.
 func TestCachedStoresKeepTheirHashes(t *testing.T) {
 	for chain, want := range map[string]map[string]string{
-		"base":     {"map_state_input": "bf15ca0f2d685f72ad143282f5329100cb7aa2c6"},
-		"optimism": {"pools:store_pools_v2": "e4ded19032ff2f1096059bbbde825fa8bd4781fe", "pools:store_pools_v4": "222a0ba523289762d1352acdc02b660b7298205f"},
+		"base":     {"map_state_input": "abb15b4272c5d0bd1c4f090b123e4e9c86dfd959"},
+		"optimism": {"pools:store_pools_v2": "8d6736494847671028040ae262b3fee13fd8439a", "pools:store_pools_v4_3": "e7ae77dcd4901ee02805e08e3243018334f47563"},
 	} {
 		p, err := substreams.Build(builtin(chain), substreams.Options{})
 		require.NoError(t, err)
 		assert.Subset(t, p.Hashes(), want)
 	}
+}
+
+// A provider counts the bytes of keys and values, and by default allows a store 1 GiB.
+func TestTheStoresHaveRoomForTwentyMillionV4Pools(t *testing.T) {
+	id, address := make([]byte, 32), make([]byte, 20)
+	largest := 2*len(id) + proto.Size(&poolstatev1.Pool{
+		Protocol: 4, Id: id, Token0: address, Token1: address, Fee: poolstate.DynamicFee, TickSpacing: poolstate.MaxTickSpacing, Hooks: address,
+	})
+	stores := 0
+	for name := range released(t, nil).Hashes() {
+		if strings.HasPrefix(name, "store_pools_v4") {
+			stores++
+		}
+	}
+	assert.Greater(t, stores*(1<<30/largest), 20_000_000)
 }
 
 func TestTheReleasedParentKnowsOptimismsOldPools(t *testing.T) {
@@ -76,7 +93,8 @@ func TestAnotherAliasOrSourceChangesNoHash(t *testing.T) {
 	require.NoError(t, err)
 	renamed, err := substreams.Build(builtin("base"), substreams.Options{Parent: released(t, nil), Source: "here.spkg", Alias: "up"})
 	require.NoError(t, err)
-	assert.Equal(t, usual.Hashes()["pools:store_pools_v4"], renamed.Hashes()["up:store_pools_v4"])
+	assert.NotEmpty(t, renamed.Hashes()["up:store_pools_v4_0"])
+	assert.Equal(t, usual.Hashes()["pools:store_pools_v4_0"], renamed.Hashes()["up:store_pools_v4_0"])
 
 	for _, m := range []poolstate.Module{poolstate.DBOut, poolstate.KeysOut} {
 		want, err := substreams.Output(usual, builtin("base"), m)

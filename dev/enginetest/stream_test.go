@@ -92,7 +92,7 @@ func TestBuiltPackageWithListedPools(t *testing.T) {
 		hashes = append(hashes, m.Hash)
 	}
 	assert.Subset(t, engine.CachedHashes(t), hashes, "the engine caches each module under the hash that Weir shows")
-	assert.Len(t, hashes, 5)
+	assert.Len(t, hashes, 8)
 
 	cached := engine.CachedHashes(t)
 	requireSameRows(t, want, inspect("pool-state", "--pools", pools, "-e", engine.Endpoint))
@@ -113,6 +113,6 @@ func TestOneChangedByteInTheParent(t *testing.T) {
 	assert.Contains(t, harness.Fail(t, "package", "build", "--chain", "base", "--parent", changed, "-o", child), "module hashes change")
 	assert.NoFileExists(t, child)
 	harness.Run(t, "package", "build", "--chain", "base", "--parent", released, "--alias", "renamed", "-o", child)
-	assert.Contains(t, harness.Run(t, "package", "check-parents", child, released), "renamed:store_pools_v4")
-	assert.Contains(t, harness.Fail(t, "package", "check-parents", child, changed), "renamed:store_pools_v4 has hash")
+	assert.Contains(t, harness.Run(t, "package", "check-parents", child, released), "renamed:store_pools_v4_3")
+	assert.Contains(t, harness.Fail(t, "package", "check-parents", child, changed), "renamed:store_pools_v4_3 has hash")
 }

@@ -8,13 +8,6 @@ import (
 
 // This file says what each event adds to its pool's change.
 
-var (
-	// dynamicFee in a v4 pool's key is no fee: it says that the hook sets one.
-	dynamicFee = big.NewInt(0x800000)
-	// feeScale is the unit of a v4 fee, which is in millionths.
-	feeScale = big.NewInt(1_000_000)
-)
-
 func (c *change) onCreated(e *event) {
 	created := &pb.Created{TxHash: e.tx.hash.String(), Token0: c.Token0.String(), Token1: c.Token1.String()}
 	if c.Protocol != V2 {
@@ -76,7 +69,7 @@ func (c *change) onV3Swap(e *event) { c.swapOnCurve(e, e.number("amount0"), e.nu
 func (c *change) onV4Initialize(e *event) {
 	c.onCreated(e)
 	c.onInitialize(e)
-	if fee := e.number("fee"); fee.Cmp(dynamicFee) != 0 {
+	if fee := e.number("fee"); fee.Int64() != DynamicFee {
 		c.fromEvents[lpFee] = fee
 	}
 }
@@ -96,7 +89,7 @@ func (c *change) onV4Swap(e *event) {
 		if amount.Sign() > 0 {
 			// Div rounds down, so taking away the negated quotient adds it rounded up.
 			owed := negated(new(big.Int).Mul(amount, fee))
-			c.sides[i].fees.Sub(&c.sides[i].fees, owed.Div(owed, feeScale))
+			c.sides[i].fees.Sub(&c.sides[i].fees, owed.Div(owed, big.NewInt(feeScale)))
 		}
 	}
 }

@@ -229,6 +229,12 @@ func (b *block) scanPool(encoded []byte) error {
 			padInto(&f, pool.Token0[:])
 		case 4<<3 | wire.Bytes:
 			padInto(&f, pool.Token1[:])
+		case 5<<3 | wire.Varint:
+			pool.Fee = int32(f.Value)
+		case 6<<3 | wire.Varint:
+			pool.TickSpacing = int32(f.Value)
+		case 7<<3 | wire.Bytes:
+			padInto(&f, pool.Hooks[:])
 		}
 	}
 	if f.Err != nil {

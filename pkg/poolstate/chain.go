@@ -19,6 +19,8 @@ import (
 type Chain struct {
 	Name string
 	ID   uint64
+	// Currency is the symbol of the native currency, or empty.
+	Currency string
 
 	V2Factory, V3Factory, PoolManager Contract
 
@@ -93,6 +95,7 @@ func BuiltinChain(name string) (*Chain, bool) {
 type chainText struct {
 	Name        string
 	ID          numberText
+	Currency    string
 	V2Factory   *contractText `yaml:"v2_factory"`
 	V3Factory   *contractText `yaml:"v3_factory"`
 	PoolManager *contractText `yaml:"pool_manager"`
@@ -124,7 +127,7 @@ func (n *numberText) UnmarshalYAML(node *yaml.Node) error {
 // chainKeyOf is the key in a chain's file that names each protocol's factory.
 var chainKeyOf = [...]string{V2: "v2_factory", V3: "v3_factory", V4: "pool_manager"}
 
-const chainKeys = "a chain has name, id, v2_factory, v3_factory and pool_manager (each with address and start_block), known_block (number and hash) and pools"
+const chainKeys = "a chain has name, id, currency, v2_factory, v3_factory and pool_manager (each with address and start_block), known_block (number and hash) and pools"
 
 // ParseChain reads a chain's description, in YAML or JSON. An unknown key is an
 // error, since a misspelt factory would give empty blocks that look complete.
@@ -139,7 +142,7 @@ func ParseChain(description []byte) (*Chain, error) {
 		return nil, errors.New("the chain's id is missing; " + chainKeys)
 	}
 
-	chain := &Chain{Name: cmp.Or(strings.TrimSpace(text.Name), fmt.Sprintf("chain-%d", text.ID)), ID: uint64(text.ID)}
+	chain := &Chain{Name: cmp.Or(strings.TrimSpace(text.Name), fmt.Sprintf("chain-%d", text.ID)), ID: uint64(text.ID), Currency: strings.TrimSpace(text.Currency)}
 	if err := text.parseContracts(chain); err != nil {
 		return nil, err
 	}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.yaml.in/yaml/v3"
 
 	"github.com/weir-data/weir/pkg/poolstate"
 )
@@ -49,13 +48,11 @@ func TestModuleHashesNeverChange(t *testing.T) {
 func TestOptimismListsThePoolsOlderThanItsRegenesis(t *testing.T) {
 	optimism, _ := poolstate.BuiltinChain("optimism")
 	require.Len(t, optimism.Pools, 103)
-	var file struct{ Pools []struct{ Fee int } }
-	require.NoError(t, yaml.Unmarshal(readFile(t, "chains/optimism.yaml"), &file))
 	poolCodeHash, err := hex.DecodeString("e34f199b19b2b4f47f68442619d555527d244f78a3297ea89325f843f87b8b54")
 	require.NoError(t, err)
 
-	for i, pool := range optimism.Pools {
-		salt := keccak(abi(pool.Token0, pool.Token1, file.Pools[i].Fee))
+	for _, pool := range optimism.Pools {
+		salt := keccak(abi(pool.Token0, pool.Token1, int(pool.Fee)))
 		create2 := keccak(slices.Concat([]byte{0xff}, optimism.V3Factory.Address[:], salt, poolCodeHash))
 		assert.Equal(t, hex0x(create2[12:]), pool.ID.String())
 		assert.Equal(t, poolstate.V3, pool.Protocol)

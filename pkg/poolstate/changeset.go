@@ -25,7 +25,7 @@ type change struct {
 	row    *pb.PoolChangeset
 	lastTx *transaction
 
-	// fromEvents is the state that the events imply. A base block stores it, and an extended one is checked by it.
+	// fromEvents is the state that the events imply. It fills in for slots that were not written, and checks those that were.
 	fromEvents state
 	// writes is what the block did to each of the protocol's state slots.
 	writes [2]*netWrite
@@ -102,12 +102,7 @@ func (c *change) finish(base bool) *pb.PoolChangeset {
 	row.Protocol, row.Pool = c.Protocol.String(), c.ID.String()
 	row.Token0, row.Token1 = c.Token0.String(), c.Token1.String()
 
-	var s state
-	if base {
-		s, row.Slots = c.stateFromEvents()
-	} else {
-		s, row.Slots = c.stateFromStorage()
-	}
+	s := c.endState(base)
 	row.SqrtPriceX96, row.Tick = uint256Text(s[sqrtPrice]), int256Text(s[tick])
 	row.Liquidity, row.TotalSupply = uint256Text(s[liquidity]), uint256Text(s[totalSupply])
 	row.ProtocolFee, row.LpFee = uint256Text(s[protocolFee]), uint256Text(s[lpFee])

@@ -51,8 +51,11 @@ func TestStateComesFromTheLastWrite(t *testing.T) {
 	b.write(v3Pool, 0, 2, slot0)
 
 	row := b.only(t)
-	assert.Equal(t, texts{"sqrt_price_x96": pow2(96).String(), "tick": "-2", "protocol_fee": "70"}, stateOf(row))
-	requireSame(t, []*pb.Slot{{Name: "slot0", Source: "storage", Key: new(hex0x(abi(0))), Value: hex0x(slot0), Exact: true}}, row.GetSlots())
+	assert.Equal(t, texts{"sqrt_price_x96": pow2(96).String(), "tick": "-2", "protocol_fee": "70", "liquidity": "999"}, stateOf(row))
+	requireSame(t, []*pb.Slot{
+		{Name: "slot0", Source: "storage", Key: new(hex0x(abi(0))), Value: hex0x(slot0), Exact: true},
+		{Name: "liquidity", Source: "event", Value: hex0x(abi(999)), Exact: true}, // It was not written, so the swap's stands.
+	}, row.GetSlots())
 }
 
 func TestWritesThatCancelOutStillShowState(t *testing.T) {
@@ -198,7 +201,9 @@ func TestPoolsCountFromTheBlockThatCreatesThem(t *testing.T) {
 	_, created, err := poolstate.Created(mainnet, encode(t, b.Block))
 	require.NoError(t, err)
 	assert.Equal(t, []poolstate.Pool{
-		{poolstate.V2, newPair.PoolID(), tokenA, tokenC}, {poolstate.V3, newV3.PoolID(), tokenA, tokenC},
-		{poolstate.V4, static, address{}, tokenC}, {poolstate.V4, dynamic, tokenA, tokenC},
+		{poolstate.V2, newPair.PoolID(), tokenA, tokenC, poolstate.Parameters{}},
+		{poolstate.V3, newV3.PoolID(), tokenA, tokenC, poolstate.Parameters{Fee: 500, TickSpacing: 10}},
+		{poolstate.V4, static, address{}, tokenC, poolstate.Parameters{Fee: 100, TickSpacing: 1}},
+		{poolstate.V4, dynamic, tokenA, tokenC, poolstate.Parameters{Fee: 0x800000, TickSpacing: 60, Hooks: hooks}},
 	}, created)
 }

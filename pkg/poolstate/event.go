@@ -131,7 +131,14 @@ func (e *event) number(name string) *big.Int {
 
 // created returns the pool that e creates.
 func (e *event) created() Pool {
-	return Pool{e.key.protocol, e.pool, e.word(e.tokens[0]).address(), e.word(e.tokens[1]).address()}
+	pool := Pool{Protocol: e.key.protocol, ID: e.pool, Token0: e.word(e.tokens[0]).address(), Token1: e.word(e.tokens[1]).address()}
+	if pool.Protocol != V2 {
+		pool.Fee, pool.TickSpacing = int32(e.number("fee").Int64()), int32(e.number("tick_spacing").Int64())
+	}
+	if pool.Protocol == V4 {
+		pool.Hooks = e.word("hooks").address()
+	}
+	return pool
 }
 
 // poolText is the value of a row's pool column.

@@ -15,7 +15,10 @@ type poolText struct {
 	Protocol, ID, Token0, Token1 string
 	// Pool is what the pools view calls the id.
 	Pool optionalText
-	// Other takes the keys that a pool list may have, such as fee, and that no rule needs.
+	// A v3 or v4 pool may have these.
+	Fee, Hooks  cell
+	TickSpacing cell `json:"tick_spacing" yaml:"tick_spacing"`
+	// Other takes the keys that a list may have, and that no rule needs.
 	Other map[string]any `json:"-" yaml:",inline"`
 }
 
@@ -45,6 +48,12 @@ func (text poolText) parse() (pool Pool, err error) {
 	if err := pool.check(); err != nil {
 		return Pool{}, fmt.Errorf("pool %s: %w", pool.ID, err)
 	}
+	if pool.Parameters, err = text.parameters(pool.Protocol); err != nil {
+		return Pool{}, fmt.Errorf("pool %s: %w", pool.ID, err)
+	}
+	if pool.Protocol == V4 && pool.Known() && pool.V4ID() != pool.ID {
+		return Pool{}, fmt.Errorf("pool %s: its tokens, fee, tick_spacing and hooks give the id %s, so one of them is wrong", pool.ID, pool.V4ID())
+	}
 	return pool, nil
 }
 
@@ -62,10 +71,13 @@ func (l *poolList) add(text poolText) error {
 	if l.position == nil {
 		l.position = map[PoolID]int{}
 	}
-	if i, listed := l.position[pool.ID]; !listed {
+	switch i, listed := l.position[pool.ID]; {
+	case !listed:
 		l.position[pool.ID], l.pools = len(l.pools), append(l.pools, pool)
-	} else if l.pools[i] != pool {
-		return fmt.Errorf("pool %s is already listed, with another protocol or other tokens", pool.ID)
+	case l.pools[i] == pool.withoutParameters():
+		l.pools[i] = pool
+	case l.pools[i] != pool && l.pools[i].withoutParameters() != pool:
+		return fmt.Errorf("pool %s is already listed, with another protocol, other tokens or another fee", pool.ID)
 	}
 	return nil
 }

@@ -128,11 +128,14 @@ func (h csvHeader) check() error {
 }
 
 func (h csvHeader) pool(row []string) poolText {
-	cell := func(name string) string {
+	value := func(name string) string {
 		if at := slices.Index(h.names, name); at >= 0 && at < len(row) {
 			return row[at]
 		}
 		return ""
 	}
-	return poolText{Protocol: cell("protocol"), ID: cell("id"), Pool: optionalText(cell("pool")), Token0: cell("token0"), Token1: cell("token1")}
+	return poolText{
+		Protocol: value("protocol"), ID: value("id"), Pool: optionalText(value("pool")), Token0: value("token0"), Token1: value("token1"),
+		Fee: cell(value("fee")), TickSpacing: cell(value("tickspacing")), Hooks: cell(value("hooks")),
+	}
 }

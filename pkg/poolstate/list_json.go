@@ -15,8 +15,9 @@ const (
 )
 
 // ParsePools reads a list of pools: one JSON object on each line, of at most
-// 64 KiB, with protocol, id (or pool), token0 and token1. Other keys are ignored,
-// and a pool that is listed twice is returned once. An error names its line.
+// 64 KiB, with protocol, id (or pool), token0 and token1, and perhaps fee,
+// tick_spacing and hooks. Other keys are ignored, and a pool that is listed twice
+// is returned once. An error names its line.
 func ParsePools(r io.Reader) ([]Pool, error) {
 	var list poolList
 	lines := bufio.NewScanner(asUTF8(r))

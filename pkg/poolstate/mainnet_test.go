@@ -200,7 +200,12 @@ func TestMainnetEverySurvivingWriteSetsItsColumns(t *testing.T) {
 		for pool, row := range b.changesets(t, nil) {
 			var want []string
 			for _, slot := range row.GetSlots() {
-				writes = append(writes, fmt.Sprint(pool, slot.GetKey(), slot.GetValue()))
+				if slot.GetSource() == "storage" {
+					writes = append(writes, fmt.Sprint(pool, slot.GetKey(), slot.GetValue()))
+				} else if slot.GetName() == "slot0" { // A swap that moved nothing shows only these.
+					want = append(want, "sqrt_price_x96", "tick")
+					continue
+				}
 				want = append(want, columnsOf[row.GetProtocol()+" "+slot.GetName()]...)
 			}
 			require.ElementsMatch(t, want, slices.Collect(maps.Keys(stateOf(row))), pool)
@@ -235,6 +240,9 @@ func compareWithTruths(t *testing.T, rows map[string]*pb.PoolChangeset, truths [
 		require.NoError(t, json.Unmarshal(line, &truth))
 		row := rows[truth["pool"].(string)]
 		require.NotNil(t, row, "%s", line)
+		if row.GetProtocol() != "v2" && row.GetSwapCount() > 0 {
+			require.NotNil(t, row.Liquidity, "%s", line)
+		}
 		for column, value := range stateOf(row) {
 			if want, ok := truth[column]; ok {
 				require.Equal(t, want, value, "%s of %s", column, line)

@@ -14,7 +14,7 @@ import (
 )
 
 func poolLine(protocol string, id fmt.Stringer) string {
-	return fmt.Sprintf(`{"protocol":%q,"id":"%s","token0":"%s","token1":"%s","fee":3000}`, protocol, id, tokenA, tokenB)
+	return fmt.Sprintf(`{"protocol":%q,"id":"%s","token0":"%s","token1":"%s","note":3000}`, protocol, id, tokenA, tokenB)
 }
 
 // asSaved returns text in the forms that editors and shells give it.
@@ -96,7 +96,7 @@ func TestParsePoolsJSON(t *testing.T) {
 }
 
 func TestParsePoolsCSV(t *testing.T) {
-	const header, rows = "pool,protocol,token0,token1,fee\n", "%[1]s,v2,%[4]s,%[5]s,\n%[2]s,v3,%[4]s,%[5]s,500\n%[3]s,v4,%[4]s,%[5]s,\\N\n"
+	const header, rows = "pool,protocol,token0,token1,fee\n", "%[1]s,v2,%[4]s,%[5]s,\n%[2]s,v3,%[4]s,%[5]s,NULL\n%[3]s,v4,%[4]s,%[5]s,\\N\n"
 	separatedBy := func(separator string) string { return strings.ReplaceAll(header+rows, ",", separator) }
 	requireThreePools(t, poolstate.ParsePoolsCSV, map[string]string{
 		"plain":           header + rows,
@@ -136,6 +136,48 @@ func TestBadListsAreRefusedWithTheirPlace(t *testing.T) {
 		_, err := c.parse(strings.NewReader(threePools(c.template)))
 		assert.ErrorContains(t, err, want)
 	}
+}
+
+func TestAListGivesParameters(t *testing.T) {
+	// The id is that of mainnet's pool of ether and USDC.
+	const (
+		v3 = `{"protocol":"v3","id":"0x3300000000000000000000000000000000000000","token0":"0xaa00000000000000000000000000000000000000","token1":"0xbb00000000000000000000000000000000000000"`
+		v4 = `{"protocol":"v4","id":"0x21c67e77068de97969ba93d4aab21826d33ca12bb9f565d8496e8fda8a82ca27",` +
+			`"token0":"0x0000000000000000000000000000000000000000","token1":"0xa0b86991c6218b36c1d19d4a2e9eb0ce3606eb48"`
+		noHooks = `,"hooks":"0x0000000000000000000000000000000000000000"}`
+	)
+	for lines, want := range map[string]poolstate.Parameters{
+		v3 + `,"fee":100,"tick_spacing":1}`:                   {Fee: 100, TickSpacing: 1},
+		v3 + `,"fee":" 200.0","tick_spacing":4.0,"hooks":""}`: {Fee: 200, TickSpacing: 4},
+		v3 + `,"fee":3000}`:                                   {Fee: 3000, TickSpacing: 60},
+		v3 + `,"fee":"0.3%"}`:                                 {},
+		v3 + `,"fee":100}`:                                    {},
+		v3 + `,"fee":null,"tick_spacing":"\\N"}`:              {},
+		v3 + "}\n" + v3 + `,"fee":500}` + "\n" + v3 + "}":     {Fee: 500, TickSpacing: 10},
+		v4 + `,"fee":500,"tick_spacing":10` + noHooks:         {Fee: 500, TickSpacing: 10},
+		v4 + `,"fee":500,"tick_spacing":10}`:                  {},
+	} {
+		pools, err := poolstate.ParsePools(strings.NewReader(lines))
+		require.NoError(t, err, lines)
+		require.Len(t, pools, 1, lines)
+		assert.Equal(t, want, pools[0].Parameters, lines)
+	}
+	for want, lines := range map[string]string{
+		`"0.3%" is no fee in millionths`:   v3 + `,"fee":"0.3%","tick_spacing":60}`,
+		`"0.003" is no fee in millionths`:  v3 + `,"fee":0.003,"tick_spacing":60}`,
+		`"8388608" is no fee`:              v3 + `,"fee":8388608,"tick_spacing":60}`,
+		`tick_spacing: "0" is not a whole`: v3 + `,"fee":100,"tick_spacing":0}`,
+		"or another fee":                   v3 + `,"fee":500}` + "\n" + v3 + `,"fee":3000}`,
+		"so one of them is wrong":          v4 + `,"fee":3000,"tick_spacing":10` + noHooks,
+		"hooks: ":                          v4 + `,"fee":500,"tick_spacing":10,"hooks":"none"}`,
+	} {
+		_, err := poolstate.ParsePools(strings.NewReader(lines))
+		assert.ErrorContains(t, err, want)
+	}
+
+	pools, err := poolstate.ParsePoolsCSV(strings.NewReader(threePools("Pool;Protocol;Token 0;Token 1;Fee;Tick Spacing\r\n%[2]s;v3;%[4]s;%[5]s;100;1\r\n")))
+	require.NoError(t, err)
+	assert.Equal(t, poolstate.Parameters{Fee: 100, TickSpacing: 1}, pools[0].Parameters)
 }
 
 func TestParseChain(t *testing.T) {

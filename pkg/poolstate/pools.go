@@ -24,9 +24,15 @@ type Pool struct {
 	Protocol       Protocol
 	ID             PoolID
 	Token0, Token1 Address
+	Parameters
 }
 
 func (p Pool) tokens() [2]Address { return [2]Address{p.Token0, p.Token1} }
+
+func (p Pool) withoutParameters() Pool {
+	p.Parameters = Parameters{}
+	return p
+}
 
 // check fails for a pool that Uniswap cannot have created.
 func (p Pool) check() error {
@@ -63,11 +69,13 @@ type Pools interface {
 // PoolSet is Pools in a map.
 type PoolSet map[PoolID]Pool
 
-// NewPoolSet returns the set of pools.
+// NewPoolSet returns the set of pools. Of two with one id the later counts, unless it only says less.
 func NewPoolSet(pools ...Pool) PoolSet {
 	set := make(PoolSet, len(pools))
 	for _, pool := range pools {
-		set[pool.ID] = pool
+		if earlier := set[pool.ID]; earlier.withoutParameters() != pool {
+			set[pool.ID] = pool
+		}
 	}
 	return set
 }

@@ -1,6 +1,7 @@
 package poolstate
 
 import (
+	"cmp"
 	"math/big"
 
 	pb "github.com/weir-data/weir/api/proto/weir/poolstate/v1"
@@ -56,7 +57,7 @@ var stateSlots = [...][2]slotLayout{
 	V4: {{"slot0", 0, []bitField{priceField, tickField, {protocolFee, 184, 24}, {lpFee, 208, 24}}}, {"liquidity", 3, liquidityFields}},
 }
 
-// eventSlots is the words that a base block reports in their place.
+// eventSlots is the words that events give in their place.
 var eventSlots = []slotLayout{
 	{name: "reserves", fields: reservesFields},
 	{name: "slot0", fields: []bitField{priceField, tickField}},
@@ -64,7 +65,14 @@ var eventSlots = []slotLayout{
 	{name: "protocol_fee", fields: []bitField{{protocolFee, 0, 24}}},
 }
 
-func (c *change) stateFromStorage() (s state, slots []*pb.Slot) {
+// ParametersSlot names the last of a row's slots, if its pool's [Parameters] are known. They
+// ride there because a dataset's columns are fixed when it is made.
+const ParametersSlot = "parameters"
+
+// endState returns what the block shows of the pool at its end, and lists the sources in the row.
+// A base block has no writes. On an extended one, a slot with none held all along what an event reports.
+func (c *change) endState(base bool) (s state) {
+	add := func(slot *pb.Slot) { c.row.Slots = append(c.row.Slots, slot) }
 	for i, w := range c.writes {
 		if w == nil {
 			continue
@@ -73,22 +81,21 @@ func (c *change) stateFromStorage() (s state, slots []*pb.Slot) {
 		for _, f := range layout.fields {
 			s[f.variable] = f.of(&w.after)
 		}
-		slots = append(slots, &pb.Slot{
-			Name: layout.name, Source: "storage", Key: new(hexText(w.key[:])), Value: hexText(w.after[:]), Exact: true,
-		})
+		add(&pb.Slot{Name: layout.name, Source: "storage", Key: new(hexText(w.key[:])), Value: hexText(w.after[:]), Exact: true})
 	}
-	return s, slots
-}
-
-func (c *change) stateFromEvents() (s state, slots []*pb.Slot) {
-	s = c.fromEvents
 	for _, layout := range eventSlots {
-		if first := layout.fields[0].variable; s[first] != nil {
-			value := layout.pack(&s)
-			slots = append(slots, &pb.Slot{Name: layout.name, Source: "event", Value: hexText(value[:]), Exact: first != liquidity})
+		if first := layout.fields[0].variable; s[first] == nil && c.fromEvents[first] != nil {
+			value := layout.pack(&c.fromEvents)
+			add(&pb.Slot{Name: layout.name, Source: "event", Value: hexText(value[:]), Exact: first != liquidity || !base})
 		}
 	}
-	return s, slots
+	for v := range s {
+		s[v] = cmp.Or(s[v], c.fromEvents[v])
+	}
+	if c.Known() {
+		add(&pb.Slot{Name: ParametersSlot, Source: "creation", Value: c.Word(), Exact: true})
+	}
+	return s
 }
 
 func (l slotLayout) pack(s *state) word {

@@ -8,6 +8,13 @@ import (
 // v4PoolsSlot is the PoolManager's mapping from a pool's id to its state.
 var v4PoolsSlot = word{31: 6}
 
+// V4Slot returns the key of the PoolManager's slot at an offset from a pool's first.
+func V4Slot(id PoolID, offset byte) [32]byte {
+	first := keccak(id[:], v4PoolsSlot[:])
+	key := first.unsigned()
+	return wordOf(key.Add(key, big.NewInt(int64(offset))))
+}
+
 // storageReader hands each surviving write to whatever it may concern: a pool's
 // own state, the PoolManager's, or a token's balances.
 type storageReader struct {
@@ -105,10 +112,8 @@ func (r *storageReader) assignManagerWrites() {
 		if !ok || pool.Protocol != V4 {
 			continue
 		}
-		first := keccak(id[:], v4PoolsSlot[:])
 		for i, layout := range stateSlots[V4] {
-			key := first.unsigned()
-			if w := r.managerWrites[wordOf(key.Add(key, big.NewInt(int64(layout.number))))]; w != nil {
+			if w := r.managerWrites[V4Slot(id, layout.number)]; w != nil {
 				r.touch(pool).writes[i] = w
 			}
 		}

@@ -64,6 +64,12 @@ func ParsePoolID(text string) (PoolID, error) {
 	return id, nil
 }
 
+// ParseAddress reads an address, as hex in either case.
+func ParseAddress(text string) (a Address, err error) {
+	err = parseHex(a[:], text)
+	return a, err
+}
+
 func parseHex(dst []byte, text string) error {
 	decoded, err := hex.DecodeString(strings.TrimPrefix(strings.ToLower(strings.TrimSpace(text)), "0x"))
 	if err != nil || len(decoded) != len(dst) {

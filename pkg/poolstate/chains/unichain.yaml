@@ -1,5 +1,6 @@
 name: unichain
 id: 130
+currency: ETH
 v2_factory: {address: "0x1f98400000000000000000000000000000000002", start_block: 0}
 v3_factory: {address: "0x1f98400000000000000000000000000000000003", start_block: 0}
 pool_manager: {address: "0x1f98400000000000000000000000000000000004", start_block: 0}

@@ -16,7 +16,8 @@ pub fn cut(mut block: Block<()>, mut uniswap: Uniswap) -> Block<()> {
         tx.receipt.logs.retain_mut(|log| cut_log(log, &mut uniswap));
     }
     block.drop_empty();
-    block.pools = uniswap.into_pools().map(|pool| Pool { token0: Vec::new(), token1: Vec::new(), ..pool }).collect();
+    block.pools =
+        uniswap.into_pools().map(|pool| Pool { protocol: pool.protocol, id: pool.id, ..Pool::default() }).collect();
     block
 }
 

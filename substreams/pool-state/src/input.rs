@@ -132,6 +132,12 @@ pub struct Pool {
     pub token0: Vec<u8>,
     #[prost(bytes, tag = 4)]
     pub token1: Vec<u8>,
+    #[prost(uint32, tag = 5)]
+    pub fee: u32,
+    #[prost(int32, tag = 6)]
+    pub tick_spacing: i32,
+    #[prost(bytes, tag = 7)]
+    pub hooks: Vec<u8>,
 }
 
 impl<C: Message + Default> Block<C> {

@@ -10,14 +10,15 @@ pub struct Uniswap {
     factories: Vec<Vec<u8>>,
     manager: Option<Vec<u8>>,
     by_address: Vec<StoreGetProto<Pool>>,
-    by_id: Option<StoreGetProto<Pool>>,
+    /// The first byte of an id says which of these has it.
+    by_id: Vec<StoreGetProto<Pool>>,
     /// Every answer of the stores in this block, also "no such pool".
     asked: BTreeMap<Vec<u8>, Option<Pool>>,
 }
 
 impl Uniswap {
     /// The params are `v2_factory=0x…&v3_factory=0x…&pool_manager=0x…`, less what the chain lacks.
-    pub fn new(params: &str, by_address: Vec<StoreGetProto<Pool>>, by_id: Option<StoreGetProto<Pool>>) -> Self {
+    pub fn new(params: &str, by_address: Vec<StoreGetProto<Pool>>, by_id: Vec<StoreGetProto<Pool>>) -> Self {
         let (mut factories, mut manager) = (Vec::new(), None);
         for pair in params.split('&') {
             let parsed = pair.split_once("=0x").map(|(key, address)| (key, hex::decode(address)));
@@ -44,7 +45,11 @@ impl Uniswap {
     /// reach a pool's address before the pool is created.
     pub fn pool(&mut self, id: &[u8]) -> Option<&Pool> {
         if !self.asked.contains_key(id) {
-            let stores = if id.len() == 32 { self.by_id.as_slice() } else { &self.by_address };
+            let stores = match id.len() {
+                32 if self.by_id.is_empty() => &[],
+                32 => std::slice::from_ref(&self.by_id[usize::from(id[0]) % self.by_id.len()]),
+                _ => self.by_address.as_slice(),
+            };
             let key = hex::encode(id);
             self.asked.insert(id.to_vec(), stores.iter().find_map(|store| store.get_last(&key)));
         }

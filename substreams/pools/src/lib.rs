@@ -1,4 +1,4 @@
-//! The parent package: a store of pools for each version of Uniswap.
+//! The parent package: the pools of each version of Uniswap, in stores.
 //!
 //! A provider keys its cache on this crate's wasm, so any change here makes it
 //! compute every store again. That is why no code is shared with `pool-state`.
@@ -21,7 +21,12 @@ struct Creation {
     /// The topic of token0. That of token1 follows it.
     token0_topic: usize,
     id: fn(&Log) -> &[u8],
+    /// The fee and the tick spacing, each as a word, and the hooks.
+    parameters: fn(&Log) -> [&[u8]; 3],
 }
+
+/// A provider limits a store's size, so the v4 pools are dealt out by the first byte of their ids.
+const V4_STORES: u8 = 4;
 
 const PAIR_CREATED: Creation = Creation {
     protocol: 2,
@@ -30,6 +35,7 @@ const PAIR_CREATED: Creation = Creation {
     data_size: 64,
     token0_topic: 1,
     id: |log| &log.data[12..32],
+    parameters: |_| [&[], &[], &[]],
 };
 
 const POOL_CREATED: Creation = Creation {
@@ -39,6 +45,7 @@ const POOL_CREATED: Creation = Creation {
     data_size: 64,
     token0_topic: 1,
     id: |log| &log.data[44..64],
+    parameters: |log| [&log.topics[3], &log.data[..32], &[]],
 };
 
 const INITIALIZE: Creation = Creation {
@@ -48,6 +55,7 @@ const INITIALIZE: Creation = Creation {
     data_size: 160,
     token0_topic: 2,
     id: |log| &log.topics[1],
+    parameters: |log| [&log.data[..32], &log.data[32..64], &log.data[76..96]],
 };
 
 #[substreams::handlers::store]
@@ -76,8 +84,9 @@ impl Creation {
             }
         }
         let contract = param(params, "contract").map(unhex);
+        let part: Option<u8> = param(params, "part").map(|n| n.parse().expect("part must be a small number"));
         for log in block.logs().filter(|log| Some(&log.address) == contract.as_ref()) {
-            if let Some(pool) = self.created(log) {
+            if let Some(pool) = self.created(log).filter(|pool| part.is_none_or(|n| pool.id[0] % V4_STORES == n)) {
                 set(log.ordinal, pool);
             }
         }
@@ -88,18 +97,32 @@ impl Creation {
             && log.topics[0] == self.signature
             && log.topics.iter().all(|topic| topic.len() == 32)
             && log.data.len() == self.data_size;
-        well_formed.then(|| Pool {
-            protocol: self.protocol,
-            id: (self.id)(log).to_vec(),
-            token0: log.topics[self.token0_topic][12..].to_vec(),
-            token1: log.topics[self.token0_topic + 1][12..].to_vec(),
+        well_formed.then(|| {
+            let tokens = [0, 1].map(|i| &log.topics[self.token0_topic + i][12..]);
+            self.pool((self.id)(log), tokens, (self.parameters)(log))
         })
     }
 
     fn listed(&self, text: &str) -> Pool {
         let parts: Vec<Vec<u8>> = text.split(':').map(unhex).collect();
-        let [id, token0, token1] = parts.try_into().expect("a listed pool must be id:token0:token1");
-        Pool { protocol: self.protocol, id, token0, token1 }
+        match parts.as_slice() {
+            [id, token0, token1] => self.pool(id, [token0, token1], [&[], &[], &[]]),
+            [id, token0, token1, fee, spacing, hooks] => self.pool(id, [token0, token1], [fee, spacing, hooks]),
+            _ => panic!("a listed pool must be id:token0:token1, and then perhaps :fee:tick_spacing:hooks"),
+        }
+    }
+
+    fn pool(&self, id: &[u8], [token0, token1]: [&[u8]; 2], [fee, spacing, hooks]: [&[u8]; 3]) -> Pool {
+        let low_bits = |number: &[u8]| number.iter().fold(0, |n: u32, &byte| n << 8 | u32::from(byte));
+        Pool {
+            protocol: self.protocol,
+            id: id.to_vec(),
+            token0: token0.to_vec(),
+            token1: token1.to_vec(),
+            fee: low_bits(fee),
+            tick_spacing: low_bits(spacing) as i32,
+            hooks: hooks.to_vec(),
+        }
     }
 }
 

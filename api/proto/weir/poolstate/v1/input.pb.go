@@ -83,7 +83,7 @@ func (Protocol) EnumDescriptor() ([]byte, []int) {
 // state itself are in Go. Keeping more than is asked never changes a row. Both
 // cuts emit for every block, keep every list in its order, and leave out failed
 // transactions and those of which nothing is kept. A "known pool" is one in the
-// parent's store at the end of this block.
+// parent's stores at the end of this block.
 //
 // The state cut, for db_out and events_out, keeps:
 //
@@ -107,7 +107,7 @@ func (Protocol) EnumDescriptor() ([]byte, []int) {
 //  6. call_type, address, input, end_ordinal and the first 32 bytes of
 //     return_data, if the call is balanceOf(pool) to the token of a holding
 //     (input 70a08231, then the padded pool) and returned 32 bytes or more.
-//  7. In pools, with their tokens: each known pool that rules 1 to 4 met, as an
+//  7. In pools, whole: each known pool that rules 1 to 4 met, as an
 //     emitter, a holder, a written address, the second topic of a PoolManager
 //     log, or the first word of a preimage.
 //
@@ -116,7 +116,7 @@ func (Protocol) EnumDescriptor() ([]byte, []int) {
 //  1. Receipt logs of the two factories, whole.
 //  2. Receipt logs of the PoolManager and of known v2 and v3 pools, with an
 //     outline in place of topics and data.
-//  3. In pools, without their tokens: the v2 and v3 pools of rule 2.
+//  3. In pools, only the protocol and the id: the v2 and v3 pools of rule 2.
 type Block struct {
 	state             protoimpl.MessageState `protogen:"open.v1"`
 	Ver               int32                  `protobuf:"varint,1,opt,name=ver,proto3" json:"ver,omitempty"`
@@ -758,8 +758,13 @@ type Pool struct {
 	// The 20-byte address, or the 32-byte id of a v4 pool.
 	Id []byte `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
 	// 20 bytes each; zeros for the native currency.
-	Token0        []byte `protobuf:"bytes,3,opt,name=token0,proto3" json:"token0,omitempty"`
-	Token1        []byte `protobuf:"bytes,4,opt,name=token1,proto3" json:"token1,omitempty"`
+	Token0 []byte `protobuf:"bytes,3,opt,name=token0,proto3" json:"token0,omitempty"`
+	Token1 []byte `protobuf:"bytes,4,opt,name=token1,proto3" json:"token1,omitempty"`
+	// Of a v3 or v4 pool. The tick spacing is 0 only if a list left these out.
+	Fee         uint32 `protobuf:"varint,5,opt,name=fee,proto3" json:"fee,omitempty"`
+	TickSpacing int32  `protobuf:"varint,6,opt,name=tick_spacing,json=tickSpacing,proto3" json:"tick_spacing,omitempty"`
+	// Of a v4 pool: 20 bytes.
+	Hooks         []byte `protobuf:"bytes,7,opt,name=hooks,proto3" json:"hooks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -818,6 +823,27 @@ func (x *Pool) GetToken0() []byte {
 func (x *Pool) GetToken1() []byte {
 	if x != nil {
 		return x.Token1
+	}
+	return nil
+}
+
+func (x *Pool) GetFee() uint32 {
+	if x != nil {
+		return x.Fee
+	}
+	return 0
+}
+
+func (x *Pool) GetTickSpacing() int32 {
+	if x != nil {
+		return x.TickSpacing
+	}
+	return 0
+}
+
+func (x *Pool) GetHooks() []byte {
+	if x != nil {
+		return x.Hooks
 	}
 	return nil
 }
@@ -885,12 +911,15 @@ const file_weir_poolstate_v1_input_proto_rawDesc = "" +
 	"\x03key\x18\x02 \x01(\fR\x03key\x12\x1b\n" +
 	"\told_value\x18\x03 \x01(\fR\boldValue\x12\x1b\n" +
 	"\tnew_value\x18\x04 \x01(\fR\bnewValue\x12\x18\n" +
-	"\aordinal\x18\x05 \x01(\x04R\aordinal\"\x7f\n" +
+	"\aordinal\x18\x05 \x01(\x04R\aordinal\"\xca\x01\n" +
 	"\x04Pool\x127\n" +
 	"\bprotocol\x18\x01 \x01(\x0e2\x1b.weir.poolstate.v1.ProtocolR\bprotocol\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\fR\x02id\x12\x16\n" +
 	"\x06token0\x18\x03 \x01(\fR\x06token0\x12\x16\n" +
-	"\x06token1\x18\x04 \x01(\fR\x06token1*W\n" +
+	"\x06token1\x18\x04 \x01(\fR\x06token1\x12\x10\n" +
+	"\x03fee\x18\x05 \x01(\rR\x03fee\x12!\n" +
+	"\ftick_spacing\x18\x06 \x01(\x05R\vtickSpacing\x12\x14\n" +
+	"\x05hooks\x18\a \x01(\fR\x05hooks*W\n" +
 	"\bProtocol\x12\x18\n" +
 	"\x14PROTOCOL_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vPROTOCOL_V2\x10\x02\x12\x0f\n" +

@@ -973,9 +973,9 @@ func (x *PoolChangeset) GetInitialized() *Initialized {
 // Slot says where a pool's state columns came from.
 type Slot struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// reserves, total_supply, slot0, liquidity or protocol_fee.
+	// reserves, total_supply, slot0, liquidity, protocol_fee or parameters.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// storage or event.
+	// storage, event or creation.
 	Source        string  `protobuf:"bytes,2,opt,name=source,proto3" json:"source,omitempty"`
 	Key           *string `protobuf:"bytes,3,opt,name=key,proto3,oneof" json:"key,omitempty"`
 	Value         string  `protobuf:"bytes,4,opt,name=value,proto3" json:"value,omitempty"`
