@@ -15,16 +15,11 @@ import (
 	"github.com/weir-data/weir/services/audit"
 )
 
-const (
-	maxRPCBatch = 1000
-	maxSample   = 100_000
-)
+const maxSample = 100_000
 
 type auditFlags struct {
 	checkFlags
-	rpc    string
-	rate   float64
-	batch  int
+	node   nodeFlags
 	sample uint64
 	all    bool
 }
@@ -44,9 +39,7 @@ and exits 0 only if there is none and the node had the state of every block.`,
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.StringVar(&f.rpc, "rpc", "", "the `URL` of a JSON-RPC node; for old blocks, an archive node")
-	flags.Float64Var(&f.rate, "rpc-rate", 25, "most `calls` a second, each call of a batch counted")
-	flags.IntVar(&f.batch, "rpc-batch", 25, "most `calls` in one request")
+	f.node.register(flags, 25)
 	flags.Uint64Var(&f.sample, "sample", 25, "how many random `blocks` to audit, spread over the range")
 	flags.BoolVar(&f.all, "all", false, "audit every block of the range")
 	f.register(flags)
@@ -54,8 +47,8 @@ and exits 0 only if there is none and the node had the state of every block.`,
 }
 
 func (f *auditFlags) checkMode() error {
-	if !(f.rate > 0) || f.batch < 1 || f.batch > maxRPCBatch || f.sample < 1 || f.sample > maxSample {
-		return fmt.Errorf("--rpc-rate must be above 0, --rpc-batch from 1 to %d, and --sample from 1 to %d", maxRPCBatch, maxSample)
+	if f.sample < 1 || f.sample > maxSample {
+		return fmt.Errorf("--sample must be from 1 to %d", maxSample)
 	}
 	var withAll, withoutRepair error
 	if f.all {
@@ -71,7 +64,7 @@ func (f *auditFlags) audit(ctx context.Context, a *app, out io.Writer) error {
 	if err := f.checkMode(); err != nil {
 		return err
 	}
-	node, err := audit.NewNode(f.rpc, f.rate, f.batch)
+	node, err := f.node.open(a)
 	if err != nil {
 		return err
 	}

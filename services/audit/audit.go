@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 
 	"github.com/weir-data/weir/db"
+	"github.com/weir-data/weir/pkg/ethnode"
 	"github.com/weir-data/weir/pkg/poolstate"
 	"github.com/weir-data/weir/pkg/span"
 	"github.com/weir-data/weir/services/verify"
@@ -32,7 +33,7 @@ type Result struct {
 type Auditor struct {
 	Rows  *db.Reader
 	Chain *poolstate.Chain
-	Node  *Node
+	Node  *ethnode.Node
 	// Report is given each finding as it is made.
 	Report func(verify.Finding)
 }
@@ -40,7 +41,7 @@ type Auditor struct {
 // Audit compares every value of some final blocks.
 func (a Auditor) Audit(ctx context.Context, blocks span.Set) (Result, error) {
 	var r Result
-	if err := a.Node.checkChain(ctx, a.Chain); err != nil {
+	if err := a.Node.CheckChain(ctx, a.Chain.Name, a.Chain.ID); err != nil {
 		return r, err
 	}
 	for _, s := range blocks {
@@ -67,7 +68,7 @@ func (a Auditor) auditWindow(ctx context.Context, blocks span.Span, r *Result) e
 	}
 
 	var asked []value
-	var calls []call
+	var calls []ethnode.Call
 	for _, v := range values {
 		if c, ok := v.call(a.Chain); ok {
 			asked, calls = append(asked, v), append(calls, c)
@@ -76,14 +77,16 @@ func (a Auditor) auditWindow(ctx context.Context, blocks span.Span, r *Result) e
 		}
 	}
 	compared := map[uint64]bool{}
-	err = a.Node.each(ctx, calls, func(i int, got answer) error {
+	err = a.Node.Each(ctx, calls, func(i int, got ethnode.Answer) error {
 		v := asked[i]
 		switch {
-		case got.lacksState():
+		case got.LacksState():
 			r.Unavailable++
 			r.UnavailableIn = span.Union(r.UnavailableIn, span.Only(v.block)).Hull()
 			return nil
-		case got.Error != nil && !got.reverted():
+		case got.Error == nil && got.Text() == "":
+			return fmt.Errorf("the node gave no result for %s at block %d: use another", calls[i].Method, v.block)
+		case got.Error != nil && !got.Reverted():
 			return fmt.Errorf("the node refused %s at block %d: %s", calls[i].Method, v.block, got.Error.Message)
 		}
 		if compared[v.block] = true; v.isSlot {

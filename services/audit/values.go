@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/weir-data/weir/db"
+	"github.com/weir-data/weir/pkg/ethnode"
 	"github.com/weir-data/weir/pkg/poolstate"
 	"github.com/weir-data/weir/pkg/span"
 )
@@ -38,34 +39,34 @@ func (v value) String() string {
 	return fmt.Sprintf("the balance of pool %s in token %s", printable(v.pool), printable(v.key))
 }
 
-// printable keeps text from a damaged row, or from a node, to one short line.
+// printable keeps text from a damaged row to one short line.
 func printable(text string) string {
 	return fmt.Sprintf("%.200s", strings.Join(strings.Fields(text), " "))
 }
 
 // call returns the request that should give v, unless damage has left v with no address or key.
-func (v value) call(chain *poolstate.Chain) (call, bool) {
+func (v value) call(chain *poolstate.Chain) (ethnode.Call, bool) {
 	block, holder := fmt.Sprintf("%#x", v.block), v.pool
 	if v.protocol == poolstate.V4.String() {
 		holder = chain.PoolManager.Address.String()
 	}
 	switch {
 	case !addressText.MatchString(holder):
-		return call{}, false
+		return ethnode.Call{}, false
 	case v.isSlot:
-		return call{Method: "eth_getStorageAt", Params: []any{holder, v.key, block}}, wordText.MatchString(v.key)
+		return ethnode.Call{Method: "eth_getStorageAt", Params: []any{holder, v.key, block}}, wordText.MatchString(v.key)
 	}
 	message := map[string]string{"to": v.key, "data": fmt.Sprintf("%s%064s", balanceOfSelector, holder[2:])}
-	return call{Method: "eth_call", Params: []any{message, block}}, addressText.MatchString(v.key)
+	return ethnode.Call{Method: "eth_call", Params: []any{message, block}}, addressText.MatchString(v.key)
 }
 
 // spell writes a node's answer as v would be stored.
-func (v value) spell(got answer) string {
+func (v value) spell(got ethnode.Answer) string {
 	// A contract may return more than the one word.
-	digits := strings.TrimPrefix(got.Result, "0x")
+	digits := strings.TrimPrefix(got.Text(), "0x")
 	n, ok := new(big.Int).SetString("0"+digits[:min(len(digits), 64)], 16)
 	switch {
-	case got.reverted():
+	case got.Reverted():
 		return "a revert"
 	case !ok || !v.isSlot && len(digits) < 64:
 		return "no number"
