@@ -20,7 +20,8 @@ func newPoolCommand(a *app) *cobra.Command {
 		Use:   "pool POOL --dsn DSN",
 		Short: "Show one pool's state, reserves and liquidity curve at a block",
 		Long: `Show one pool's state, reserves and liquidity curve at the end of a block. POOL is
-its address, or the id of a v4 pool. Amounts are in the tokens' smallest units.`,
+its address, or the id of a v4 pool. Amounts are in the tokens' smallest units, and
+also in whole tokens once a snapshot has read the tokens' decimals.`,
 		Example: "  weir pool 0x88e6a0c2ddd26feeb64f039a2c41296fcb3f5640 --block 20000000 --dsn postgres://weir@localhost/weir",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			id, err := poolArgument(args)
@@ -36,7 +37,7 @@ its address, or the id of a v4 pool. Amounts are in the tokens' smallest units.`
 			if err = cmp.Or(d.requireState(), err); err != nil {
 				return err
 			}
-			report, err := pools.ReadReport(cmd.Context(), d.rows, id, at)
+			report, err := pools.ReadReport(cmd.Context(), d.rows, d.Dataset, id, at)
 			if err != nil {
 				return err
 			}

@@ -70,7 +70,8 @@ repeated takes one value on each line of its variable.`,
 	root.PersistentFlags().TextVar(&a.level, "log-level", slog.LevelInfo, "least `level` to log: debug, info, warn or error")
 	root.AddCommand(
 		newSinkCommand(a), newExtractorCommand(a), newLoaderCommand(a), newSetupCommand(a), newConstraintsCommand(a),
-		newInspectCommand(a), newStatusCommand(a), newVerifyCommand(a), newAuditCommand(a), newPoolCommand(a), newPackageCommand(),
+		newInspectCommand(a), newStatusCommand(a), newVerifyCommand(a), newAuditCommand(a),
+		newSnapshotCommand(a), newPoolCommand(a), newPackageCommand(),
 	)
 	completeFlags(root)
 	groupHelp(root)

@@ -56,6 +56,43 @@ func TestMainnetLoadsAlikeInOneProcessAndInTwo(t *testing.T) {
 	}
 }
 
+func TestEveryRealPoolThatSwappedHasItsLiquidity(t *testing.T) {
+	t.Parallel()
+	dir := filepath.Join(testenv.Mainnet(t), "replayed")
+	files, err := filepath.Glob(filepath.Join(dir, "*.truth.jsonl"))
+	require.NoError(t, err)
+	truths := map[string]string{}
+	for _, file := range files {
+		for line := range strings.Lines(readText(t, file)) {
+			var truth struct {
+				Block           int
+				Pool, Liquidity string
+			}
+			require.NoError(t, json.Unmarshal([]byte(line), &truth))
+			truths[fmt.Sprint(truth.Pool, " ", truth.Block)] = truth.Liquidity
+		}
+	}
+
+	harness.EachDatabase(t, func(t *testing.T, dsn string) {
+		harness.Run(t, onMainnet(t, "replayed", "sink", "--dsn", dsn)...)
+		swapped, compared := 0, 0
+		for _, block := range harness.Query(t, dsn, "SELECT number FROM _blocks_") {
+			argument := map[bool]string{true: "block = "}[harness.IsClickHouse(dsn)] + block[0]
+			for _, r := range harness.Query(t, dsn, `SELECT s.pool, s.liquidity, c.liquidity, s.fee, s.tick_spacing FROM all_pool_states(`+argument+`) s
+				JOIN block_digest_pool_changeset c ON c.pool = s.pool WHERE c.block_num = `+block[0]+` AND c.swap_count > 0 AND c.protocol <> 'v2'`) {
+				swapped++
+				require.NotContains(t, r, "NULL", "block %s", block[0])
+				if want, known := truths[r[0]+" "+block[0]]; known {
+					compared++
+					require.Equal(t, []string{want, want}, r[1:3], "pool %s in block %s", r[0], block[0])
+				}
+			}
+		}
+		require.Greater(t, compared, 40)
+		t.Logf("%d states of pools that swapped, and %d of them compared with the contracts' answers", swapped, compared)
+	})
+}
+
 func TestStatusShowsSeparateRanges(t *testing.T) {
 	t.Parallel()
 	dsn := testdb.Postgres(t)

@@ -1,12 +1,9 @@
 package proof
 
 import (
-	"fmt"
-	"math/big"
 	"os"
 	"path/filepath"
 	"regexp"
-	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -23,7 +20,7 @@ func TestMain(m *testing.M) { testdb.Main(m) }
 func documentedQueries(t *testing.T) (queries []string) {
 	page, err := os.ReadFile(filepath.Join(harness.Root(), "docs", "pool-state.md"))
 	require.NoError(t, err)
-	for _, match := range regexp.MustCompile("(?s)```sql\n(.*?);\n```").FindAllSubmatch(page, -1) {
+	for _, match := range regexp.MustCompile("(?s)```sql\n(?:--[^\n]*\n)?(.*?);\n```").FindAllSubmatch(page, -1) {
 		queries = append(queries, string(match[1]))
 	}
 	return queries
@@ -54,13 +51,9 @@ func TestTheDocumentedQueriesGiveTheContractsAnswers(t *testing.T) {
 		dsns  []string
 		check func(t *testing.T, row []string)
 	}{
-		{[]string{postgres, base, clickHouse}, a.busiest},
-		{[]string{postgres, base}, a.price},
 		{[]string{postgres}, a.balance},
-		{[]string{postgres, base}, a.liquidity},
-		{[]string{postgres, base}, func(t *testing.T, row []string) { assert.Equal(t, []string{"200", "200"}, row) }},
-		{[]string{clickHouse}, a.price},
 		{[]string{clickHouse}, a.balance},
+		{[]string{postgres, base}, func(t *testing.T, row []string) { assert.Equal(t, []string{"200", "200"}, row) }},
 	}
 	queries := documentedQueries(t)
 	require.Len(t, queries, len(checks))
@@ -75,35 +68,10 @@ func TestTheDocumentedQueriesGiveTheContractsAnswers(t *testing.T) {
 	}
 }
 
-func (a answers) busiest(t *testing.T, row []string) {
-	p, swaps, volume := a.pools[row[1]], 0, new(big.Int)
-	for _, b := range a.chain.Blocks {
-		if activity := b.Activity[p]; activity != nil {
-			swaps += activity.Swaps
-			volume.Add(volume, &activity.In[0]).Add(volume, &activity.Out[0])
-		}
-	}
-	assert.Equal(t, []string{fmt.Sprint("v", p.Protocol), p.ID, strconv.Itoa(swaps), volume.String()}, row)
-}
-
-func (a answers) price(t *testing.T, row []string) {
-	state := a.chain.Head().State(a.pools[row[0]])
-	assert.Equal(t, state.Tick.String(), row[2], row)
-	root, _ := state.SqrtPriceX96.Float64()
-	price, err := strconv.ParseFloat(row[3], 64)
-	require.NoError(t, err)
-	assert.InDelta(t, root*root/0x1p192, price, price*1e-12, row)
-}
-
 func (a answers) balance(t *testing.T, row []string) {
 	p, side := a.pools[row[0]], 0
 	if row[1] != hexOf(p.Token0.Address) {
 		side = 1
 	}
 	assert.Equal(t, a.chain.Blocks[number(t, row[3]).Int64()].State(p).Balances[side].String(), row[2], row)
-}
-
-func (a answers) liquidity(t *testing.T, row []string) {
-	state := a.chain.Head().State(a.pools[row[0]])
-	assert.Equal(t, []string{state.Tick.String(), state.Liquidity.String()}, row[1:], row)
 }

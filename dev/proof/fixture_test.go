@@ -130,6 +130,7 @@ func listed(p *testchain.Pool) poolstate.Pool {
 	return poolstate.Pool{
 		Protocol: poolstate.Protocol(p.Protocol), ID: poolstate.PoolID(common.HexToHash(p.ID)),
 		Token0: poolstate.Address(p.Token0.Address), Token1: poolstate.Address(p.Token1.Address),
+		Parameters: poolstate.Parameters{Fee: int32(p.Fee), TickSpacing: int32(p.TickSpacing), Hooks: poolstate.Address(p.Hooks)},
 	}
 }
 

@@ -2,6 +2,7 @@ package proof
 
 import (
 	"cmp"
+	"fmt"
 	"math/big"
 	"testing"
 
@@ -56,6 +57,9 @@ func TestTheLastValueOfEachColumnIsTheGetters(t *testing.T) {
 						require.Nil(t, c.value, "%s: %s", b.where(p), c.name)
 						continue
 					}
+					if c.name == "liquidity" && rows[p].GetSwapCount() > 0 {
+						require.NotNil(t, c.value, "%s: a swap shows the liquidity", b.where(p))
+					}
 					if c.value != nil {
 						last[key{p, c.name}] = *c.value
 					} else if mayBeStale(p, c.name, detail) {
@@ -103,7 +107,8 @@ func slotNames(row *pb.PoolChangeset, detail testchain.Detail) []string {
 	var names []string
 	for name, observed := range map[string]bool{
 		"reserves": row.Reserve0 != nil, "total_supply": row.TotalSupply != nil, "slot0": row.SqrtPriceX96 != nil,
-		"liquidity": row.Liquidity != nil, "protocol_fee": row.ProtocolFee != nil && detail == testchain.Base,
+		"liquidity": row.Liquidity != nil, "protocol_fee": row.ProtocolFee != nil && (detail == testchain.Base || row.GetProtocol() == "v4" && row.LpFee == nil),
+		"parameters": row.GetProtocol() != "v2",
 	} {
 		if observed {
 			names = append(names, name)
@@ -120,7 +125,7 @@ func TestSlotsEqualStorage(t *testing.T) {
 				var names []string
 				for _, slot := range row.GetSlots() {
 					names = append(names, slot.GetName())
-					want := b.wantSlot(p, slot.GetName(), detail)
+					want := b.wantSlot(p, slot.GetName(), detail, slot.GetSource() == "storage")
 					requireEqual(t, want, slot, b.where(p))
 					compared++
 				}
@@ -132,10 +137,14 @@ func TestSlotsEqualStorage(t *testing.T) {
 	})
 }
 
-func (b *block) wantSlot(p *testchain.Pool, name string, detail testchain.Detail) *pb.Slot {
+func (b *block) wantSlot(p *testchain.Pool, name string, detail testchain.Detail, written bool) *pb.Slot {
+	if name == "parameters" {
+		return &pb.Slot{Name: name, Source: "creation", Value: fmt.Sprintf("0x%012x%06x%06x%x", 0, p.Fee, p.TickSpacing, p.Hooks[:]), Exact: true}
+	}
 	key := slotKey(p, name)
 	word := b.Storage(p.Address, key)
-	if detail != testchain.Base {
+	// A slot whose value has changed must have been written.
+	if detail != testchain.Base && (written || name != "protocol_fee" && word != b.parent.Storage(p.Address, key)) {
 		return &pb.Slot{Name: name, Source: "storage", Key: new(key.Hex()), Value: word.Hex(), Exact: true}
 	}
 	// Events show only the low fields of a word: not the time of the reserves, nor what follows the tick.
@@ -147,5 +156,5 @@ func (b *block) wantSlot(p *testchain.Pool, name string, detail testchain.Detail
 	case "protocol_fee":
 		word = common.BigToHash(b.states[p].ProtocolFee)
 	}
-	return &pb.Slot{Name: name, Source: "event", Value: word.Hex(), Exact: name != "liquidity"}
+	return &pb.Slot{Name: name, Source: "event", Value: word.Hex(), Exact: name != "liquidity" || detail != testchain.Base}
 }

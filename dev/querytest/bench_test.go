@@ -3,6 +3,7 @@ package querytest
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"math/big"
 	"math/rand/v2"
@@ -40,27 +41,29 @@ var (
 	folded = poolstate.Address{4}.PoolID()
 )
 
-// BenchmarkPoolState reports what pool_state costs at 1M and 10M changeset rows. Run it with -benchtime 1x.
+var benchRows = flag.Uint64("rows", 10_000_000, "the changeset rows of the benchmark's larger dataset; the smaller has a tenth")
+
+// BenchmarkPoolState reports what pool_state costs in each database, in a small dataset and in a large one. Run it with -benchtime 1x.
 func BenchmarkPoolState(b *testing.B) {
-	for _, database := range []struct {
-		name  string
-		empty func(testing.TB) string
-	}{{"postgres", testdb.Postgres}, {"clickhouse", testdb.ClickHouse}} {
-		b.Run(database.name, func(b *testing.B) {
-			small, large := newHistory(b, database.empty(b), 1_000_000), newHistory(b, database.empty(b), 10_000_000)
-			for i, pool := range []poolstate.PoolID{busy, oldFee, quiet, folded} {
-				b.Run([]string{"busy", "old-fee", "quiet", "folded"}[i], func(b *testing.B) {
-					// Taking turns spreads the machine's noise over both.
-					var atSmall, atLarge []time.Duration
-					for range 41 {
-						atSmall, atLarge = append(atSmall, small.lookUp(b, pool)), append(atLarge, large.lookUp(b, pool))
-					}
-					b.ReportMetric(0, "ns/op")
-					b.ReportMetric(medianMillis(atSmall), "ms@1M")
-					b.ReportMetric(medianMillis(atLarge), "ms@10M")
-					b.ReportMetric(medianMillis(atLarge)/medianMillis(atSmall), "ratio")
-				})
+	names := []string{"ms-postgres-small", "ms-postgres-large", "ms-clickhouse-small", "ms-clickhouse-large"}
+	var histories []history
+	for _, empty := range []func(testing.TB) string{testdb.Postgres, testdb.ClickHouse} {
+		histories = append(histories, newHistory(b, empty(b), *benchRows/10), newHistory(b, empty(b), *benchRows))
+	}
+	for i, pool := range []poolstate.PoolID{busy, oldFee, quiet, folded} {
+		b.Run([]string{"busy", "old-fee", "quiet", "folded"}[i], func(b *testing.B) {
+			// Taking turns spreads the machine's noise over all.
+			var times [4][]time.Duration
+			for range 41 {
+				for j, h := range histories {
+					times[j] = append(times[j], h.lookUp(b, pool))
+				}
 			}
+			b.ReportMetric(0, "ns/op")
+			for j, name := range names {
+				b.ReportMetric(medianMillis(times[j]), name)
+			}
+			b.ReportMetric(medianMillis(times[3])/medianMillis(times[1]), "clickhouse/postgres")
 		})
 	}
 }

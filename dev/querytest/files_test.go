@@ -5,13 +5,13 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir-data/weir/dev/harness"
 	"github.com/weir-data/weir/dev/testchain"
-	"github.com/weir-data/weir/dev/testdb"
 	"github.com/weir-data/weir/pkg/span"
 )
 
@@ -42,7 +42,7 @@ func (s shelf) file(blocks span.Span) string {
 func (s shelf) list(block uint64, edit ...func(lines []string) []string) string {
 	var lines []string
 	for _, p := range s.chain.Blocks[block].Pools {
-		lines = append(lines, fmt.Sprintf(`{"protocol": "v%d", "id": %q, "token0": %q, "token1": %q}`, p.Protocol, p.ID, p.Token0.Address, p.Token1.Address))
+		lines = append(lines, p.Listed())
 	}
 	for _, e := range edit {
 		lines = e(lines)
@@ -61,21 +61,39 @@ func (s shelf) load(dsn, module string, blocks span.Span, more ...string) {
 	harness.Run(s.t, s.args("sink", module, blocks, append(more, "--dsn", dsn)...)...)
 }
 
-// requireStraight compares a dataset with some blocks of one that read every file in one run.
+// straightLoad is what a dataset holds that read every file in one run.
+type straightLoad struct {
+	sync.Mutex
+	tables harness.Tables
+	states [][]string
+}
+
+// straightLoads has one for each database, module and span, since many tests compare with the same.
+var straightLoads sync.Map
+
+// requireStraight compares a dataset with some blocks of a straight load.
 func (s shelf) requireStraight(dsn, module string, blocks span.Span) {
 	s.t.Helper()
-	straight := testdb.Postgres
-	if harness.IsClickHouse(dsn) {
-		straight = testdb.ClickHouse
+	states := func(dsn string) [][]string {
+		if module != "db_out" {
+			return nil
+		}
+		return harness.Query(s.t, dsn, "SELECT "+stateColumns+" FROM current_pool_states ORDER BY pool")
 	}
-	reference := straight(s.t)
-	s.load(reference, module, everything, "-s", fmt.Sprint(blocks.Start), "-t", fmt.Sprint(blocks.Stop))
-	harness.RequireSame(s.t, harness.Dump(s.t, reference, ""), harness.Dump(s.t, dsn, ""))
+	shared, _ := straightLoads.LoadOrStore(fmt.Sprint(harness.IsClickHouse(dsn), module, blocks), new(straightLoad))
+	want := shared.(*straightLoad)
+	func() {
+		want.Lock()
+		defer want.Unlock()
+		if want.tables == nil {
+			reference := besideOf(s.t, dsn)
+			s.load(reference, module, everything, "-s", fmt.Sprint(blocks.Start), "-t", fmt.Sprint(blocks.Stop))
+			want.tables, want.states = harness.Dump(s.t, reference, ""), states(reference)
+		}
+	}()
+	harness.RequireSame(s.t, want.tables, harness.Dump(s.t, dsn, ""))
 	harness.Run(s.t, "verify", "--dsn", dsn)
-	if module == "db_out" {
-		states := "SELECT " + stateColumns + " FROM current_pool_states ORDER BY pool"
-		require.Equal(s.t, harness.Query(s.t, reference, states), harness.Query(s.t, dsn, states))
-	}
+	require.Equal(s.t, want.states, states(dsn))
 }
 
 // eachModule runs test for a module whose rows name the pools, and for one whose rows do not.

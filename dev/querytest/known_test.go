@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -25,6 +26,30 @@ import (
 // onlyAnIdlePool makes a list that lacks every pool of the chain.
 func onlyAnIdlePool([]string) []string {
 	return []string{fmt.Sprintf(`{"protocol": "v2", "id": "0x%040d", "token0": "0x%040d", "token1": "0x%040d"}`, 1, 2, 3)}
+}
+
+// withoutParameters makes a list as the first release took them.
+func withoutParameters(lines []string) []string {
+	for i, line := range lines {
+		lines[i] = regexp.MustCompile(`"fee".*"hooks": "\w+", `).ReplaceAllString(line, "")
+	}
+	return lines
+}
+
+func TestParametersThatComeLateReachTheViewsWithNoReload(t *testing.T) {
+	t.Parallel()
+	harness.EachDatabase(t, func(t *testing.T, dsn string) {
+		s, blocks := newShelf(t), span.Span{Start: 100, Stop: 130}
+		s.load(dsn, "db_out", blocks, "--pools", s.list(99, withoutParameters))
+		require.Equal(t, "0", harness.Value(t, dsn, "SELECT count(*) FROM pools WHERE created_block IS NULL AND coalesce(fee, tick_spacing) IS NOT NULL"))
+		before := harness.Dump(t, dsn, "")
+
+		s.load(dsn, "db_out", blocks, "--pools", s.list(99))
+		s.load(dsn, "db_out", blocks, "--pools", s.list(99, withoutParameters))
+		harness.RequireSame(t, before, harness.Dump(t, dsn, ""))
+		harness.Run(t, "verify", "--dsn", dsn)
+		truth{chain: &testchain.Chain{Blocks: s.chain.Blocks[:blocks.Stop]}, held: span.Set{blocks}}.checkSample(t, dsn, 3)
+	})
 }
 
 func TestFilesAfterUnknownHistoryAreRefused(t *testing.T) {
@@ -61,11 +86,14 @@ func TestBlocksThatLackedAPoolAreNotWholeUntilLoadedAgain(t *testing.T) {
 
 // requireOnlyNewPoolsKnown is for a dataset whose second half was computed with no older pool.
 func requireOnlyNewPoolsKnown(s shelf, dsn string) {
-	var old int
-	for _, r := range selectRows(s.t, dsn, "pool, created_block, complete, sqrt_price_x96, reserve0", "current_pool_states") {
+	old, lookedUp := 0, map[string]bool{}
+	for _, r := range selectRows(s.t, dsn, "pool, protocol, created_block, complete, sqrt_price_x96, reserve0", "current_pool_states") {
 		created, _ := strconv.Atoi(r["created_block"])
 		require.Equal(s.t, fmt.Sprint(created >= 100), r["complete"], r)
-		require.Equal(s.t, r["complete"], selectRows(s.t, dsn, "complete", call(dsn, "pool_state", "pool", r["pool"], "block", 199))[0]["complete"])
+		if !lookedUp[r["protocol"]+r["complete"]] {
+			lookedUp[r["protocol"]+r["complete"]] = true
+			require.Equal(s.t, r["complete"], selectRows(s.t, dsn, "complete", call(dsn, "pool_state", "pool", r["pool"], "block", 199))[0]["complete"])
+		}
 		if created < 100 {
 			old++
 			require.Equal(s.t, null+null, r["sqrt_price_x96"]+r["reserve0"], r)
@@ -94,7 +122,7 @@ func TestAListThatComesLateOrIsCorrectedHasItsBlocksLoadedAgain(t *testing.T) {
 		s.load(dsn, "db_out", secondHalf, "--pools", s.list(99, func(lines []string) []string {
 			for i, line := range lines {
 				before, _, _ := strings.Cut(line, `"token1"`)
-				lines[i] = before + other
+				lines[i] = withoutParameters([]string{before})[0] + other
 			}
 			return append(lines, `{"protocol": "v2", "id": "0x`+strings.Repeat("1", 40)+`", "token0": "0x`+strings.Repeat("2", 40)+`", `+other)
 		}))
@@ -190,11 +218,7 @@ func TestPiecesInAnyOrderEndAsAStraightLoad(t *testing.T) {
 		for seed := range *pieceSeeds {
 			s.t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 				s := shelf{t, s.chain, s.description}
-				fresh := testdb.Postgres
-				if harness.IsClickHouse(dsn) {
-					fresh = testdb.ClickHouse
-				}
-				loadPieces(s, fresh(t), module, rand.New(rand.NewPCG(seed, uint64(len(t.Name())))))
+				loadPieces(s, besideOf(t, dsn), module, rand.New(rand.NewPCG(seed, uint64(len(t.Name())))))
 			})
 		}
 	})

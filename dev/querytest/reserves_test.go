@@ -156,6 +156,7 @@ func TestPoolCommand(t *testing.T) {
 		text := harness.Run(t, "pool", " 0X"+strings.ToUpper(old.ID[2:]), "--block", "59", "--dsn", dsn)
 		require.Regexp(t, `sqrt_price_x96 +`+chain.Blocks[59].State(old).SqrtPriceX96.String(), text)
 		require.Regexp(t, `█+ ◀ price`, text)
+		require.Regexp(t, fmt.Sprintf(`\nfee +%d \(%s%%\)`, old.Fee, map[int64]string{500: "0.05", 3000: "0.3"}[old.Fee]), text)
 
 		require.Nil(t, printPool(t, dsn, old.ID, 199).Curve, "a curve across a gap")
 		require.Contains(t, harness.Run(t, "pool", old.ID, "--dsn", dsn), "lacks blocks between the pool's creation")

@@ -80,6 +80,7 @@ func (o providerOptions) payload(b *testchain.Block) []byte {
 	for _, p := range b.Pools {
 		cut.Pools = append(cut.Pools, &poolstatev1.Pool{
 			Protocol: poolstatev1.Protocol(p.Protocol), Id: common.FromHex(p.ID), Token0: p.Token0.Address[:], Token1: p.Token1.Address[:],
+			Fee: uint32(p.Fee), TickSpacing: int32(p.TickSpacing), Hooks: p.Hooks[:],
 		})
 	}
 	if o.edit != nil {

@@ -25,6 +25,8 @@ type truth struct {
 	chain     *testchain.Chain
 	held      span.Set
 	baseBelow uint64
+	// snapshot is the block at which every pool that the dataset had seen was read, or 0.
+	snapshot uint64
 }
 
 func TestStateEqualsTheGetters(t *testing.T) {
@@ -34,11 +36,11 @@ func TestStateEqualsTheGetters(t *testing.T) {
 		truth
 		lookups int
 	}{
-		"extended blocks":    {truth{chain, whole, 0}, 25},
-		"base blocks":        {truth{chain, whole, chainLength}, 5},
-		"base then extended": {truth{chain, whole, 100}, 5},
-		"from mid-history":   {truth{chain, span.Set{{Start: 70, Stop: chainLength}}, 0}, 5},
-		"base with a gap":    {truth{chain, span.Set{{Stop: 60}, {Start: 90, Stop: chainLength}}, chainLength}, 5},
+		"extended blocks":    {truth{chain, whole, 0, 0}, 25},
+		"base blocks":        {truth{chain, whole, chainLength, 0}, 5},
+		"base then extended": {truth{chain, whole, 100, 0}, 5},
+		"from mid-history":   {truth{chain, span.Set{{Start: 70, Stop: chainLength}}, 0, 0}, 5},
+		"base with a gap":    {truth{chain, span.Set{{Stop: 60}, {Start: 90, Stop: chainLength}}, chainLength, 0}, 5},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -144,10 +146,9 @@ func (w truth) identity(p *testchain.Pool) row {
 		"pool": p.ID, "protocol": fmt.Sprint("v", p.Protocol), "token0": testchain.Hex(p.Token0.Address[:]), "token1": testchain.Hex(p.Token1.Address[:]),
 		"created_block": null, "fee": null, "tick_spacing": null, "hooks": null,
 	}
-	if w.run(p.CreatedIn).Empty() {
-		return r
+	if !w.run(p.CreatedIn).Empty() {
+		r["created_block"] = fmt.Sprint(p.CreatedIn)
 	}
-	r["created_block"] = fmt.Sprint(p.CreatedIn)
 	if p.Protocol > 2 {
 		r["fee"], r["tick_spacing"] = fmt.Sprint(p.Fee), fmt.Sprint(p.TickSpacing)
 	}
@@ -162,7 +163,8 @@ func (w truth) check(t *testing.T, got row, p *testchain.Pool, b *testchain.Bloc
 	t.Helper()
 	where := fmt.Sprintf("v%d pool %s of %s and %s, at block %d", p.Protocol, p.ID, p.Token0.Name, p.Token1.Name, b.Number)
 	run := w.run(b.Number)
-	complete, activity := run.Contains(p.CreatedIn), w.activity(p, run)
+	snapped := run.Contains(w.snapshot) && w.snapshot > 0 && w.saw(p, w.chain.Blocks[w.snapshot])
+	complete, activity := snapped || run.Contains(p.CreatedIn), w.activity(p, run)
 	swapped := slices.ContainsFunc(activity, func(a *testchain.Activity) bool { return a.Swaps > 0 })
 	require.Subset(t, got, w.identity(p), where)
 	require.Subset(t, got, row{"block": fmt.Sprint(b.Number), "complete": fmt.Sprint(complete)}, where)
@@ -170,7 +172,7 @@ func (w truth) check(t *testing.T, got row, p *testchain.Pool, b *testchain.Bloc
 	value := func(column string, want *big.Int, needed bool) {
 		t.Helper()
 		switch {
-		case want == nil || run.Empty() || len(activity) == 0 && column != "lp_fee":
+		case want == nil || run.Empty() || len(activity) == 0 && !snapped && column != "lp_fee":
 			require.Equal(t, null, got[column], "%s of %s", column, where)
 		case needed || got[column] != null:
 			require.Equal(t, want.String(), got[column], "%s of %s", column, where)
@@ -182,16 +184,18 @@ func (w truth) check(t *testing.T, got row, p *testchain.Pool, b *testchain.Bloc
 	value("reserve1", s.Reserve1, complete || swapped)
 	value("protocol_fee", s.ProtocolFee, complete || swapped && w.baseBelow == 0)
 	value("total_supply", s.TotalSupply, complete)
-	value("liquidity", s.Liquidity, complete && (w.baseBelow == 0 || b.Number < w.baseBelow) || swapped && b.Number < w.baseBelow)
+	value("liquidity", s.Liquidity, (complete || swapped) && (w.baseBelow == 0 || b.Number < w.baseBelow))
 	value("lp_fee", s.LPFee, got["fee"] != null && p.Fee != testchain.DynamicFee || (complete || swapped) && w.baseBelow == 0)
 
 	for i, token := range p.Tokens() {
 		column := fmt.Sprint("balance", i)
 		folded := got[column+"_folded"]
 		require.Equal(t, got[column] == null, folded == null, where)
-		require.False(t, folded == "false" && b.Number < w.baseBelow, "a base block shows no balance: %s", where)
+		require.False(t, folded == "false" && b.Number < w.baseBelow && !snapped, "a base block shows no balance: %s", where)
 		// The Transfers of these two do not tell their balances, which is what the mark is for.
-		if honest := token != testchain.Rebasing && token != testchain.Absurd; honest || folded != "true" {
+		// And a rebase, which has no Transfer, leaves what a snapshot read behind.
+		stale := snapped && token == testchain.Rebasing && b.Number > w.snapshot
+		if honest := token != testchain.Rebasing && token != testchain.Absurd; honest || folded != "true" && !stale {
 			value(column, s.Balances[i], complete && honest)
 		}
 	}

@@ -17,7 +17,7 @@ func TestViewsAreRestoredAndUpgradedUnderThoseOfTheUser(t *testing.T) {
 		pool := []string{"pool", s.chain.Blocks[99].Pools[0].ID, "--dsn", dsn}
 		want := harness.Run(t, pool...)
 
-		harness.Query(t, dsn, map[bool]string{true: "DROP VIEW pool_state", false: "DROP FUNCTION pool_state CASCADE"}[harness.IsClickHouse(dsn)])
+		harness.Query(t, dsn, map[bool]string{true: "DROP VIEW pool_state", false: "DROP FUNCTION pool_state(text, bigint) CASCADE"}[harness.IsClickHouse(dsn)])
 		refusal := harness.Fail(t, pool...)
 		harness.Run(t, setup...)
 		require.Equal(t, want, harness.Run(t, pool...))

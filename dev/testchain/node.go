@@ -2,6 +2,7 @@ package testchain
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,6 +12,9 @@ import (
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
+	"github.com/ethereum/go-ethereum/core/vm"
+	"github.com/ethereum/go-ethereum/params"
+	"github.com/holiman/uint256"
 )
 
 // Node is a JSON-RPC endpoint over a chain. It answers eth_chainId, eth_blockNumber,
@@ -20,6 +24,8 @@ type Node struct {
 	Chain *Chain
 	// PrunedBelow is the first block whose state the node still has.
 	PrunedBelow uint64
+	// GasCap is the gas of a call that has no recipient, and so runs its data. The default is go-ethereum's.
+	GasCap uint64
 }
 
 type rpcRequest struct {
@@ -128,7 +134,8 @@ func (n *Node) storage(request rpcRequest) (any, error) {
 func (n *Node) call(request rpcRequest) (any, error) {
 	var (
 		call struct {
-			From, To    common.Address
+			From        common.Address
+			To          *common.Address
 			Data, Input hexutil.Bytes
 		}
 		name blockName
@@ -145,7 +152,15 @@ func (n *Node) call(request rpcRequest) (any, error) {
 	}
 	m := newMachine(b)
 	defer m.evm.Release()
-	output, err := m.transact(m.evm, call.From, call.To, call.Input)
+	if call.To != nil {
+		output, err := m.transact(m.evm, call.From, *call.To, call.Input)
+		return hexutil.Bytes(output), err
+	}
+	if len(call.Input) > params.MaxInitCodeSize {
+		return nil, vm.ErrMaxInitCodeSizeExceeded
+	}
+	m.state.Prepare(m.evm.GetRules(), call.From, common.Address{}, nil, nil, nil)
+	output, _, _, err := m.evm.Create(call.From, call.Input, vm.NewGasBudget(cmp.Or(n.GasCap, 50_000_000), 0), new(uint256.Int))
 	return hexutil.Bytes(output), err
 }
 

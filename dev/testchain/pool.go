@@ -1,6 +1,7 @@
 package testchain
 
 import (
+	"fmt"
 	"math/big"
 	"slices"
 
@@ -69,6 +70,12 @@ func newPool(protocol int, a, b *Token, fee int64) *Pool {
 
 // Tokens returns token0 and token1.
 func (p *Pool) Tokens() [2]*Token { return [2]*Token{p.Token0, p.Token1} }
+
+// Listed returns the pool as a line of a list of pools.
+func (p *Pool) Listed() string {
+	return fmt.Sprintf(`{"protocol": "v%d", "id": %q, "fee": %d, "tick_spacing": %d, "hooks": %q, "token0": %q, "token1": %q}`,
+		p.Protocol, p.ID, p.Fee, p.TickSpacing, p.Hooks, p.Token0.Address, p.Token1.Address)
+}
 
 func (p *Pool) holds(t *Token) bool { return p.Token0 == t || p.Token1 == t }
 

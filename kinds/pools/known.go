@@ -89,7 +89,7 @@ func (k *known) learn(ctx context.Context, book *notebook.Book) error {
 	k.pools = map[poolstate.PoolID]datedPool{}
 	for e := range r.entries {
 		if protocol, tokens, known := strings.Cut(r.Get(e.id).Value, " "); known {
-			pool, err := parsePool(protocol, e.id, tokens)
+			pool, err := parsePool(protocol+" "+e.id+" "+tokens, r.Get(parametersPrefix+e.id).Value)
 			if err != nil {
 				return fmt.Errorf("the dataset's notes are damaged: %w", err)
 			}

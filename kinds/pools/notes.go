@@ -13,8 +13,8 @@ import (
 	"github.com/weir-data/weir/pkg/span"
 )
 
-// A pool has two notes, since only a change to the first gives other rows. The
-// views read the first too: its revision says from when the pool was known.
+// A pool has up to three notes, since only a change to the first makes rows wrong. The
+// views read that one too: its revision says from when the pool was known.
 const (
 	// A pool's id is the key of "PROTOCOL TOKEN0 TOKEN1", which is empty once a list has dropped it.
 	poolPrefix = "0x"
@@ -22,6 +22,8 @@ const (
 	createdPrefix = "created "
 	onlyListed    = "listed"
 	onlyInRows    = "in rows"
+	// parametersPrefix and the id is the key of a v3 or v4 pool's parameters. The views give them to rows that lack them.
+	parametersPrefix = "parameters "
 
 	// seenKey has the blocks whose new pools are all in the notes.
 	seenKey = "seen"
@@ -73,7 +75,17 @@ func (r *register) entries(yield func(entry) bool) {
 func (r *register) set(pool poolstate.Pool, created string) {
 	r.Set(pool.ID.String(), fmt.Sprintf("%s %s %s", pool.Protocol, pool.Token0, pool.Token1))
 	r.Set(createdPrefix+pool.ID.String(), created)
+	r.setParameters(pool)
 }
+
+func (r *register) setParameters(pool poolstate.Pool) {
+	if pool.Known() {
+		r.Set(parametersPrefix+pool.ID.String(), pool.Word())
+	}
+}
+
+// lacksParameters is also true of every v2 pool.
+func (r *register) lacksParameters(id string) bool { return r.Get(parametersPrefix+id).Value == "" }
 
 func (r *register) addCreated(pool poolstate.Pool, block uint64) {
 	r.set(pool, strconv.FormatUint(block, 10))
@@ -83,6 +95,8 @@ func (r *register) addCreated(pool poolstate.Pool, block uint64) {
 func (r *register) addListed(pool poolstate.Pool) {
 	if id := pool.ID.String(); r.entry(id).dated == 0 {
 		r.set(pool, cmp.Or(r.Get(createdPrefix+id).Value, onlyListed))
+	} else if r.lacksParameters(id) {
+		r.setParameters(pool)
 	}
 }
 
@@ -123,14 +137,16 @@ func (r *register) readBack(ctx context.Context) error {
 			blocks = blocks.Within(span.Span{Stop: r.unnamed})
 			return err
 		}
-		pool, err := parsePool(words[1:]...)
+		pool, err := parsePool(strings.Join(words[2:], " "), strings.TrimPrefix(words[1], "-"))
 		switch id := pool.ID.String(); {
 		case err != nil:
 			return fmt.Errorf("the dataset's rows of block %d are damaged, which `weir verify` can show: %w", block, err)
-		case len(words) > 5:
+		case len(words) > 6:
 			r.addCreated(pool, block)
 		case r.Get(id).Revision == 0:
 			r.set(pool, onlyInRows)
+		case r.lacksParameters(id):
+			r.setParameters(pool)
 		}
 		return nil
 	})
@@ -138,14 +154,17 @@ func (r *register) readBack(ctx context.Context) error {
 	return err
 }
 
-// parsePool takes a protocol, an id and two tokens.
-func parsePool(words ...string) (pool poolstate.Pool, err error) {
+// parsePool takes a protocol, an id and two tokens, and parameters unless that is empty.
+func parsePool(words, parameters string) (pool poolstate.Pool, err error) {
+	var id string
 	var token0, token1 []byte
-	if _, err := fmt.Sscanf(strings.Join(words, " "), "v%d %s 0x%x 0x%x", &pool.Protocol, new(string), &token0, &token1); err != nil {
+	if _, err := fmt.Sscanf(words, "v%d %s 0x%x 0x%x", &pool.Protocol, &id, &token0, &token1); err != nil {
 		return pool, fmt.Errorf("read the pool %.200q: %w", words, err)
 	}
 	copy(pool.Token0[:], token0)
 	copy(pool.Token1[:], token1)
-	pool.ID, err = poolstate.ParsePoolID(words[1])
+	if pool.ID, err = poolstate.ParsePoolID(id); err == nil && parameters != "" {
+		pool.Parameters, err = poolstate.ParseParameters(parameters)
+	}
 	return pool, err
 }

@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"math/big"
+	"strconv"
 
 	"github.com/weir-data/weir/db"
+	"github.com/weir-data/weir/pkg/ledger"
 	"github.com/weir-data/weir/pkg/poolstate"
 	"github.com/weir-data/weir/pkg/poolstate/curve"
 )
@@ -14,6 +17,13 @@ import (
 // Report is what `weir pool` prints.
 type Report struct {
 	State
+	// Symbols and decimals are nil until a snapshot has read them.
+	Symbol0   *string `json:"symbol0"`
+	Symbol1   *string `json:"symbol1"`
+	Decimals0 *int    `json:"decimals0"`
+	Decimals1 *int    `json:"decimals1"`
+	// Price is how many whole token1 one whole token0 is worth.
+	Price *float64 `json:"price"`
 	// Curve is nil for a v2 pool, and unless the state is complete.
 	Curve *CurveReport `json:"curve"`
 }
@@ -37,12 +47,17 @@ type IntervalReport struct {
 }
 
 // ReadReport returns a pool's state and curve at the end of a block.
-func ReadReport(ctx context.Context, rows *db.Reader, id poolstate.PoolID, block uint64) (report Report, err error) {
+func ReadReport(ctx context.Context, rows *db.Reader, d ledger.Dataset, id poolstate.PoolID, block uint64) (report Report, err error) {
 	if report.State, err = ReadState(ctx, rows, id, block); err != nil {
 		return report, fmt.Errorf("%w; if the views were dropped, `weir setup` makes them again", err)
 	}
 	if report.Pool == "" {
 		return report, fmt.Errorf("the dataset has no row of pool %s up to block %d: its `pools` view lists those that it has seen", id, block)
+	}
+	if d.LayoutRules > 0 { // One of format 1 has no tokens until a run upgrades it.
+		if err := report.readTokens(ctx, rows); err != nil {
+			return report, err
+		}
 	}
 	if !report.Complete || report.SqrtPriceX96 == nil {
 		return report, nil
@@ -55,6 +70,47 @@ func ReadReport(ctx context.Context, rows *db.Reader, id poolstate.PoolID, block
 		return report, fmt.Errorf("the pool's rows contradict each other, so run `weir verify`: %w", err)
 	}
 	return report, nil
+}
+
+func (r *Report) readTokens(ctx context.Context, rows *db.Reader) error {
+	var (
+		token    string
+		symbol   *string
+		decimals *int
+	)
+	query := `SELECT token, symbol, decimals FROM ` + rows.Table("_weir_latest_tokens_") + ` WHERE token IN ($1, $2)`
+	err := rows.Each(ctx, query, []any{r.Token0, r.Token1}, []any{&token, &symbol, &decimals}, func() error {
+		if token == r.Token0 {
+			r.Symbol0, r.Decimals0 = symbol, decimals
+		} else {
+			r.Symbol1, r.Decimals1 = symbol, decimals
+		}
+		return nil
+	})
+	price := math.Pow(asFloat(r.SqrtPriceX96)/0x1p96, 2)
+	if reserve0 := asFloat(r.Reserve0); reserve0 > 0 {
+		price = asFloat(r.Reserve1) / reserve0
+	}
+	if scale, known := r.PriceScale(); known && price > 0 {
+		r.Price = new(price * scale)
+	}
+	return err
+}
+
+// PriceScale turns a price in the tokens' smallest units into one in whole tokens. It is 1 unless their decimals are known.
+func (r Report) PriceScale() (scale float64, known bool) {
+	if r.Decimals0 == nil || r.Decimals1 == nil {
+		return 1, false
+	}
+	return math.Pow10(*r.Decimals0 - *r.Decimals1), true
+}
+
+// asFloat is 0 for a number that is not known.
+func asFloat(decimal *string) (f float64) {
+	if decimal != nil {
+		f, _ = strconv.ParseFloat(*decimal, 64)
+	}
+	return f
 }
 
 func describeCurve(c *curve.Curve, state State) (*CurveReport, error) {

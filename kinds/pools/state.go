@@ -24,7 +24,7 @@ type State struct {
 	Hooks        *string `json:"hooks"`
 
 	Block uint64 `json:"block"`
-	// Complete says that the dataset holds every block from the pool's creation to Block.
+	// Complete says that the dataset holds every block from the pool's creation, or from a snapshot of it, to Block.
 	Complete       bool    `json:"complete"`
 	SqrtPriceX96   *string `json:"sqrt_price_x96"`
 	Tick           *int    `json:"tick"`

@@ -1,20 +1,27 @@
-[[- define "reserves columns"]]TABLE (
-  pool text, protocol text, token0 text, token1 text, block bigint,
-  amount0 numeric, amount1 numeric, amount0_folded boolean, amount1_folded boolean
-)[[end]]
+[[- define "reserves columns"]]pool text, protocol text, token0 text, token1 text, block bigint,
+  amount0 numeric, amount1 numeric, amount0_folded boolean, amount1_folded boolean[[end]]
+[[- define "curve columns"]]TABLE (pool text, tick_lower integer, tick_upper integer, liquidity numeric, amount0 numeric, amount1 numeric)[[end]]
 
 [[- /* The intervals that have liquidity, for each pool in "priced". */]]
-[[- define "curve"]]nets AS (
-    SELECT p.pool, p.sqrt_price_x96, edge.tick, sum(edge.delta) AS net
-    FROM priced p JOIN [[.]].block_digest_pool_changeset c ON c.pool = p.pool AND c.block_num <= p.block,
+[[- define "curve"]]starts AS MATERIALIZED (
+    -- Every block since a complete pool's latest snapshot is held, so its curve can start there.
+    SELECT DISTINCT ON (p.pool) p.pool, p.sqrt_price_x96, p.block, coalesce(n.block_num, -1) AS taken, n.ticks, n.nets
+    FROM priced p LEFT JOIN [[.]]._weir_held_snapshots_ n ON n.pool = p.pool AND n.block_num <= p.block
+    WHERE p.complete ORDER BY p.pool, n.block_num DESC
+  ), edges AS (
+    SELECT p.pool, p.sqrt_price_x96, edge.* FROM starts p, unnest(p.ticks, p.nets) AS edge (tick, delta)
+    UNION ALL
+    SELECT p.pool, p.sqrt_price_x96, edge.*
+    FROM starts p JOIN [[.]].block_digest_pool_changeset c ON c.pool = p.pool AND c.block_num > p.taken AND c.block_num <= p.block,
       unnest(c.liquidity_changes) AS change,
       LATERAL (VALUES
         ((change ->> 'tick_lower')::integer, (change ->> 'liquidity_delta')::numeric),
         ((change ->> 'tick_upper')::integer, -(change ->> 'liquidity_delta')::numeric)
       ) AS edge (tick, delta)
-    WHERE p.complete AND c.liquidity_changes[1] IS NOT NULL
+    WHERE c.liquidity_changes[1] IS NOT NULL
+  ), nets AS (
     -- A tick that changes nothing would split an interval, and so change the rounding.
-    GROUP BY 1, 2, 3 HAVING sum(edge.delta) <> 0
+    SELECT e.pool, e.sqrt_price_x96, e.tick, sum(delta) AS net FROM edges e GROUP BY 1, 2, 3 HAVING sum(delta) <> 0
   ), ticks AS MATERIALIZED (
     SELECT *, [[.]]._weir_sqrt_price_(n.tick) AS low FROM nets n
   ), intervals AS (
@@ -29,14 +36,16 @@
     WHERE i.liquidity <> 0
   )[[end]]
 
-[[- /* The reserves of each pool in "states". */]]
+[[- /* The reserves of each pool in "states", with its price. */]]
 [[- define "reserves"]]priced AS (SELECT * FROM states s WHERE s.protocol = 'v4'),
   [[template "curve" .]], principal AS (
     SELECT c.pool, sum(c.amount0) AS amount0, sum(c.amount1) AS amount1, min(liquidity) AS least_liquidity FROM curve c GROUP BY c.pool
   )
   SELECT s.pool, s.protocol, s.token0, s.token1, s.block, r.amount0, r.amount1,
-    CASE WHEN r.amount0 IS NOT NULL THEN s.protocol = 'v3' AND balance0_folded END,
-    CASE WHEN r.amount1 IS NOT NULL THEN s.protocol = 'v3' AND balance1_folded END
+    CASE WHEN r.amount0 IS NOT NULL THEN s.protocol = 'v3' AND balance0_folded END AS amount0_folded,
+    CASE WHEN r.amount1 IS NOT NULL THEN s.protocol = 'v3' AND balance1_folded END AS amount1_folded,
+    -- With no liquidity at its price, a pool can be pushed to any other for nothing.
+    CASE WHEN s.protocol = 'v2' OR s.liquidity > 0 THEN [[template "price"]] END AS price
   FROM states s LEFT JOIN principal p ON p.pool = s.pool, LATERAL (
     SELECT CASE s.protocol WHEN 'v2' THEN reserve0 WHEN 'v3' THEN balance0 ELSE CASE WHEN sound THEN coalesce(p.amount0, 0) END END AS amount0,
       CASE s.protocol WHEN 'v2' THEN reserve1 WHEN 'v3' THEN balance1 ELSE CASE WHEN sound THEN coalesce(p.amount1, 0) END END AS amount1
@@ -63,24 +72,44 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE FUNCTION [[.]].pool_curve(pool text, block bigint)
-RETURNS TABLE (pool text, tick_lower integer, tick_upper integer, liquidity numeric, amount0 numeric, amount1 numeric)
+RETURNS [[template "curve columns"]]
 LANGUAGE sql STABLE PARALLEL SAFE SET jit = off
 BEGIN ATOMIC
   WITH priced AS MATERIALIZED (SELECT * FROM [[.]].pool_state($1, $2)),
   [[template "curve" .]]
   SELECT * FROM curve ORDER BY 2; END;
 
-CREATE OR REPLACE FUNCTION [[.]].pool_reserves(pool text, block bigint) RETURNS [[template "reserves columns"]]
-LANGUAGE sql STABLE PARALLEL SAFE ROWS 1 SET jit = off
+CREATE OR REPLACE FUNCTION [[.]].pool_reserves(pool text, block bigint) RETURNS TABLE (
+  [[template "reserves columns"]]
+) LANGUAGE sql STABLE PARALLEL SAFE ROWS 1 SET jit = off
 BEGIN ATOMIC
+  SELECT r.pool, protocol, token0, token1, r.block, amount0, amount1, amount0_folded, amount1_folded FROM (
   WITH states AS MATERIALIZED (SELECT * FROM [[.]].pool_state($1, $2)),
-  [[template "reserves" .]]; END;
+  [[template "reserves" .]]
+  ) r; END;
 
-CREATE OR REPLACE FUNCTION [[.]].all_pool_reserves(block bigint) RETURNS [[template "reserves columns"]]
-LANGUAGE sql STABLE PARALLEL SAFE SET jit = off SET enable_nestloop = off
+CREATE OR REPLACE FUNCTION [[.]]._weir_all_reserves_(block bigint) RETURNS TABLE (
+  [[template "reserves columns"]], price double precision
+) LANGUAGE sql STABLE PARALLEL SAFE SET jit = off SET enable_nestloop = off
 BEGIN ATOMIC
   WITH states AS MATERIALIZED (SELECT * FROM [[.]].all_pool_states($1)),
   [[template "reserves" .]]; END;
 
+CREATE OR REPLACE FUNCTION [[.]].all_pool_reserves(block bigint) RETURNS TABLE (
+  [[template "reserves columns"]]
+) LANGUAGE sql STABLE PARALLEL SAFE
+BEGIN ATOMIC
+  SELECT pool, protocol, token0, token1, r.block, amount0, amount1, amount0_folded, amount1_folded FROM [[.]]._weir_all_reserves_($1) r; END;
+
 CREATE OR REPLACE VIEW [[.]].current_pool_reserves AS
 SELECT * FROM [[.]].all_pool_reserves((SELECT max(last_block) FROM [[.]]._weir_held_));
+
+CREATE OR REPLACE VIEW [[.]].current_pool_tvl AS
+SELECT pool, protocol, token0, token1, t0.symbol AS symbol0, t1.symbol AS symbol1, block, whole.*,
+  whole.amount0 + whole.amount1 / whole.price AS tvl0, whole.amount0 * whole.price + whole.amount1 AS tvl1,
+  amount0_folded OR amount1_folded AS folded
+FROM [[.]]._weir_all_reserves_((SELECT max(last_block) FROM [[.]]._weir_held_)) r
+  LEFT JOIN [[.]]._weir_latest_tokens_ t0 ON t0.token = token0 LEFT JOIN [[.]]._weir_latest_tokens_ t1 ON t1.token = token1,
+  LATERAL (
+    SELECT r.amount0::float8 / 10::float8 ^ t0.decimals, r.amount1::float8 / 10::float8 ^ t1.decimals, r.price * 10::float8 ^ (t0.decimals - t1.decimals)
+  ) AS whole (amount0, amount1, price);
