@@ -105,7 +105,7 @@ func TestAuditAndItsNode(t *testing.T) {
 	for want, reply := range map[string]string{
 		"is of chain 1,":      `[{"id": 1, "result": "0x1"}]`,
 		"refused eth_chainId": `[{"id": 1, "error": {"message": "bad key ` + nodeKey + `"}}]`,
-		"lower --rpc-batch":   `{"error": {"message": "no batches for ` + nodeKey + `"}}`,
+		"no plan for …":       `{"error": {"message": "no plan for ` + nodeKey + `"}}`,
 		"is not JSON-RPC":     `<html>` + nodeKey,
 	} {
 		t.Run(want, func(t *testing.T) {

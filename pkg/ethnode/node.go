@@ -26,6 +26,8 @@ const (
 	requestTimeout = time.Minute
 	maxTries       = 8
 	maxReplySize   = 64 << 20
+	// maxRetryAfter is in seconds.
+	maxRetryAfter = 60
 )
 
 // JSON-RPC has no codes for these, so each kind of node has its own words.
@@ -33,8 +35,8 @@ var (
 	noStateWords = regexp.MustCompile(`(?i)missing trie node|header( for hash)? not found|unknown block|block( \S+)? not found|canonical|prun(ed|ing)|archive|historical state|` +
 		`state.*(not available|unavailable|not found)|no state`)
 	throttledWords = regexp.MustCompile(`(?i)rate.?limit|too many requests|limit exceeded|exceeded.*(capacity|limit)|limit reached`)
-	// urlParts finds what may be a key in a URL.
-	urlParts = regexp.MustCompile(`[\w-]{8,}`)
+	// sizeWords tell of a limit on one request, which no wait lifts.
+	sizeWords = regexp.MustCompile(`(?i)\bgas|\bsize|batch limit|too (large|big)`)
 )
 
 // Node is an Ethereum JSON-RPC endpoint.
@@ -50,17 +52,14 @@ type Node struct {
 // New returns a node that is sent at most perSecond calls a second, batchSize in each request.
 func New(endpoint string, perSecond float64, batchSize int, log *slog.Logger) (*Node, error) {
 	endpoint = strings.TrimSpace(endpoint)
-	if u, err := url.Parse(endpoint); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+	u, err := url.Parse(endpoint)
+	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
 		return nil, errors.New("name a node with --rpc or WEIR_RPC, as an http:// or https:// URL")
-	}
-	hidden := []string{endpoint, "…"}
-	for _, part := range urlParts.FindAllString(endpoint, -1) {
-		hidden = append(hidden, part, "…")
 	}
 	// A batch above the rate would break it all at once.
 	batchSize = max(int(min(float64(batchSize), perSecond)), 1)
 	return &Node{
-		url: endpoint, redact: strings.NewReplacer(hidden...), batchSize: batchSize,
+		url: endpoint, redact: redactor(u), batchSize: batchSize,
 		limiter: rate.NewLimiter(rate.Limit(perSecond), batchSize), client: http.Client{Timeout: requestTimeout}, log: log,
 	}, nil
 }
@@ -75,6 +74,8 @@ type Call struct {
 type Answer struct {
 	Result json.RawMessage
 	Error  *struct{ Message string }
+	// said is the refusal before secrets are hidden, since a password may be one of its words.
+	said string
 }
 
 // Text is the result if that is a string, and else empty.
@@ -84,17 +85,17 @@ func (a Answer) Text() (text string) {
 }
 
 // Reverted reports whether the contract that was called refused.
-func (a Answer) Reverted() bool { return a.Error != nil && strings.Contains(a.Error.Message, "revert") }
+func (a Answer) Reverted() bool { return strings.Contains(a.said, "revert") }
 
 // LacksState reports whether the node does not have the block, or its state.
 func (a Answer) LacksState() bool { return a.says(noStateWords) }
 
 func (a Answer) throttled() bool {
-	return a.says(throttledWords) && !strings.Contains(a.Error.Message, "gas")
+	return a.says(throttledWords) && !a.says(sizeWords)
 }
 
 func (a Answer) says(words *regexp.Regexp) bool {
-	return a.Error != nil && words.MatchString(a.Error.Message) && !a.Reverted()
+	return words.MatchString(a.said) && !a.Reverted()
 }
 
 // CheckChain refuses a node that is not of the dataset's chain.
@@ -144,9 +145,6 @@ func (n *Node) Each(ctx context.Context, calls []Call, handle func(i int, got An
 			return cmp.Or(ctx.Err(), fmt.Errorf("the node: %s", n.redact.Replace(err.Error())))
 		}
 		for i, got := range answers {
-			if got.Error != nil {
-				got.Error.Message = n.printable(got.Error.Message)
-			}
 			if err := handle(first+i, got); err != nil {
 				return err
 			}
@@ -183,23 +181,28 @@ func (n *Node) send(ctx context.Context, batch []Call) ([]Answer, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A refusal of the whole batch is one answer, with no id.
+	// A single call has one answer. So has a batch that is refused as a whole, with no id.
 	var unordered []response
 	if json.Unmarshal(reply, &unordered) != nil {
 		unordered = make([]response, 1)
 		if json.Unmarshal(reply, &unordered[0]) != nil {
-			return nil, backoff.Permanent(errors.New("its reply is not JSON-RPC: check --rpc"))
+			return nil, backoff.Permanent(errors.New("its reply is not JSON-RPC: check --rpc, or lower --rpc-batch"))
 		}
 	}
 	answers, refusal := make([]Answer, len(batch)), ""
 	for _, got := range unordered {
+		if got.Error != nil {
+			got.said, got.Error.Message = got.Error.Message, n.printable(got.Error.Message)
+		}
 		switch {
 		case got.throttled():
 			return nil, errors.New("it refuses calls as too many: lower --rpc-rate")
 		case got.ID >= 1 && got.ID <= len(batch):
 			answers[got.ID-1] = got.Answer
+		case got.Error != nil && len(batch) == 1:
+			answers[0] = got.Answer
 		case got.Error != nil:
-			refusal = " (" + n.printable(got.Error.Message) + ")"
+			refusal = " (" + got.Error.Message + ")"
 		}
 	}
 	for _, got := range answers {
@@ -211,7 +214,11 @@ func (n *Node) send(ctx context.Context, batch []Call) ([]Answer, error) {
 }
 
 func (n *Node) post(ctx context.Context, batch []request) ([]byte, error) {
-	body, err := json.Marshal(batch)
+	var message any = batch
+	if len(batch) == 1 { // Some nodes take no batch, however small.
+		message = batch[0]
+	}
+	body, err := json.Marshal(message)
 	if err != nil {
 		return nil, backoff.Permanent(err)
 	}
@@ -227,10 +234,14 @@ func (n *Node) post(ctx context.Context, batch []request) ([]byte, error) {
 	defer resp.Body.Close()
 	switch code := resp.StatusCode; {
 	case code == http.StatusTooManyRequests:
-		return nil, errors.New("it answers HTTP 429: lower --rpc-rate")
+		err := errors.New("it answers HTTP 429: lower --rpc-rate")
+		if seconds, _ := strconv.Atoi(resp.Header.Get("Retry-After")); seconds > 0 {
+			err = fmt.Errorf("%w (%w)", err, backoff.RetryAfter(min(seconds, maxRetryAfter)))
+		}
+		return nil, err
 	case code >= http.StatusInternalServerError:
 		return nil, fmt.Errorf("it answers HTTP %d", code)
-	case code != http.StatusOK:
+	case code != http.StatusOK && code != http.StatusBadRequest: // Some nodes give their refusal of a call with a 400.
 		return nil, backoff.Permanent(fmt.Errorf("it answers HTTP %d: check --rpc and its key, or lower --rpc-batch", code))
 	}
 	return io.ReadAll(io.LimitReader(resp.Body, maxReplySize))
