@@ -97,7 +97,7 @@ func (f *snapshotFlags) snapshot(ctx context.Context, a *app, args []string, out
 	config.Schema, config.Rows, config.Store, config.ReadLedger = d.schema, d.rows, store, d.readLedger
 
 	r, err := snapshot.Take(ctx, config)
-	fmt.Fprintln(out, describeSnapshot(r))
+	fmt.Fprintln(out, describeSnapshot(r, err == nil))
 	if err == nil && r.Unreadable > 0 {
 		return fmt.Errorf("%s did not answer as Uniswap's pools do, and the log names each: "+
 			"if a list of pools has it, correct that entry, and else try another node", countOf(r.Unreadable, "pool"))
@@ -112,9 +112,12 @@ func (d *openDataset) reopen(l *ledger.Ledger) error {
 	return l.Open(l.Dataset, false)
 }
 
-func describeSnapshot(r snapshot.Result) string {
+func describeSnapshot(r snapshot.Result, finished bool) string {
 	text := fmt.Sprintf("Read %s and %s in %s", countOf(r.Pools, "pool"), countOf(r.Tokens, "token"), countOf(r.Calls, "call"))
-	if r.Pools > 0 {
+	switch {
+	case !finished:
+		text += ", and did not finish: the next run goes on from there"
+	case r.Pools > 0:
 		text += fmt.Sprintf(": those pools are complete from block %d on", r.Block)
 	}
 	return text + "."

@@ -246,7 +246,7 @@ func TestASnapshotBesideAMovingChain(t *testing.T) {
 		run := harness.Start(t, n.args(dsn)...)
 		run.Succeeds()
 		require.Contains(t, run.Stderr(), "its pools are read again")
-		require.Contains(t, run.Stdout(), fmt.Sprintf("Read %d pools", len(old)))
+		require.Regexp(t, fmt.Sprintf("^Read %d pools .* from block 187 on", len(old)), run.Stdout())
 		require.Len(t, selectRows(t, dsn, "pool", "pool_snapshots WHERE block_num = 187"), len(old))
 	})
 }

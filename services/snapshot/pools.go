@@ -86,7 +86,7 @@ func (r *run) takeGroup(ctx context.Context, pools []poolstate.Pool) (stored []p
 	if err := store(ctx, r, snapshotsTable, rows); err != nil {
 		return nil, err
 	}
-	r.Result.Pools, r.Result.Block = r.Result.Pools+uint64(len(rows)), max(r.Result.Block, r.at.number)
+	r.Result.Pools += uint64(len(rows))
 	return stored, nil
 }
 

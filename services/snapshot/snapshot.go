@@ -52,7 +52,7 @@ type Config struct {
 // Result says what was stored.
 type Result struct {
 	Pools, Tokens, Calls uint64
-	// Block is the highest at which a pool was read.
+	// Block is the highest at which a pool was read, of those that no reorg has removed. An error may leave it unset.
 	Block uint64
 	// Unreadable counts the pools whose contracts did not answer as Uniswap's do.
 	Unreadable uint64
@@ -113,6 +113,8 @@ func (r *run) takePools(ctx context.Context, pools []poolstate.Pool) (undone []p
 		} else if hash != at.hash {
 			r.Log.WarnContext(ctx, "a reorg has removed a block, so its pools are read again", "block", at.number, "pools", len(stored))
 			undone = append(undone, stored...)
+		} else if len(stored) > 0 {
+			r.Result.Block = max(r.Result.Block, at.number)
 		}
 	}
 	if r.Result.Pools -= uint64(len(undone)); len(undone) > 0 {
