@@ -11,6 +11,7 @@ import (
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
 	"github.com/weir-data/weir/pkg/ledger"
 	"github.com/weir-data/weir/pkg/schema"
+	"github.com/weir-data/weir/pkg/span"
 )
 
 // Database keeps a dataset's tables and ledger in a schema, apart from those of
@@ -66,7 +67,8 @@ type Database interface {
 	// Updates of one schema take effect one at a time, each on the result of the last.
 	//
 	// It makes the tables and columns that the layout has gained, and keeps the rows
-	// that are there. It takes on an empty table that is as it would have made it. If
+	// that are there. It renames and converts columns in place, and refuses a conversion,
+	// naming a block, unless every value is within the column's [schema.Bounds]. It takes on an empty table that is as it would have made it. If
 	// anything else has a new table's name, it refuses and makes nothing. It refuses a
 	// dataset that has lost a table or a column, or whose column has changed its type.
 	// It removes every row of the blocks that the ledger no longer holds, whoever wrote
@@ -101,6 +103,17 @@ type Database interface {
 	// Query yields each row of a query that selects one column of text.
 	Query(ctx context.Context, query string, yield func(string)) error
 
+	// ReadRows yields a table's rows in some blocks as chunks, in no order, with the
+	// columns that the table it is given has, and no others.
+	ReadRows(ctx context.Context, schema string, table schema.Table, blocks span.Span, yield func(Chunk)) error
+
+	// StoreRows adds some rows, or none, to one of Weir's own tables, and leaves the ledger as it is.
+	// A row is a JSON object with a value for each column, and its numbers may have any size.
+	// Text stays text, however long. A row whose key the table has is no error, and a
+	// reader may then find either row, or both. If a row does not fit its table, none is stored.
+	// It refuses a table that is missing.
+	StoreRows(ctx context.Context, schema, table string, rows [][]byte) error
+
 	// Apply writes a segment's rows, moves its range's record as [ledger.Range.Advance]
 	// says, and returns the new record. A segment with no chunks moves the record all the
 	// same. An undo removes every row of its blocks, whoever wrote it, and no other row.
@@ -124,7 +137,8 @@ type Database interface {
 // Segment is one segment on its way into a database.
 type Segment struct {
 	Schema string
-	// Layout is the dataset's, as it was when the step's attempt began.
+	// Layout is what [ledger.Dataset.Written] gave when the step's attempt began. A
+	// column that it lacks is left NULL, and one that it has may be optional in the database alone.
 	Layout schema.Layout
 	// Step names its segment with an id that is not empty, and that no other segment has.
 	Step ledger.Step
@@ -147,6 +161,20 @@ type Chunk struct {
 	Table int
 	Rows  int
 	Data  []byte
+}
+
+// Expirer is a Database that may remove a table's rows by itself.
+type Expirer interface {
+	// Expiring names the tables of a layout in which it does.
+	Expiring(ctx context.Context, schema string, layout schema.Layout) ([]string, error)
+}
+
+// Expiring is that of any database.
+func Expiring(ctx context.Context, d Database, schema string, layout schema.Layout) ([]string, error) {
+	if expirer, ok := d.(Expirer); ok {
+		return expirer.Expiring(ctx, schema, layout)
+	}
+	return nil, nil
 }
 
 // SchemaSearcher is a Database whose default schema comes from a search path, and so can move.

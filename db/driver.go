@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
+	"github.com/weir-data/weir/pkg/codec"
 	"github.com/weir-data/weir/pkg/ledger"
 	"github.com/weir-data/weir/pkg/schema"
 )
@@ -27,14 +28,20 @@ type Driver struct {
 
 // Dialect is what a query must know of its database.
 type Dialect struct {
-	// Database decides how rows are encoded.
+	// Database tells an extractor to encode rows in Format.
 	Database loaderv1.Database
+	Format   codec.Format
 	// Name is in lower case, such as postgres.
 	Name string
 	// Quote makes a name safe in a statement.
 	Quote func(name string) string
 	// TableName is what the database calls one of a layout's tables.
 	TableName func(schema.Table) string
+}
+
+// Qualified is how a query names a table of a schema.
+func (d Dialect) Qualified(schema string, table schema.Table) string {
+	return d.Quote(schema) + "." + d.Quote(d.TableName(table))
 }
 
 // Drivers is the databases that a program knows.

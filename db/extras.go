@@ -10,7 +10,7 @@ import (
 type Extras struct {
 	// Version goes up with every change to the views. Those of an older one are replaced.
 	Version int
-	// Tables are the kind's own, which a [RowStore] fills. They never change, and are made before the views.
+	// Tables are the kind's own, which [Database.StoreRows] fills. They never change, and are made before the views.
 	Tables []Table
 	// Views each come after those that they use. They may read the ledger and the notes.
 	Views []View

@@ -44,7 +44,7 @@ type Inspection struct {
 	ledger.Dataset
 	// Notes reads the dataset's notes as they are now.
 	Notes func(context.Context) (*notebook.Book, error)
-	// Open opens a module of the dataset's package. It is nil if the user has named no source.
+	// Open opens a module of the dataset's package, at the source that the user has named.
 	Open func(ctx context.Context, module string) (*Source, error)
 }
 

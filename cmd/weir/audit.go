@@ -117,7 +117,11 @@ func (f *auditFlags) choose(ctx context.Context, d *openDataset) (span.Set, erro
 
 // repairAudited first sees that the source has all the events of the blocks that it is to replace.
 func (f *auditFlags) repairAudited(ctx context.Context, a *app, d *openDataset, auditor audit.Auditor, damaged span.Set, out io.Writer) error {
-	compared, err := f.checker(a, d, out).Check(ctx, d.Ledger, damaged)
+	checker, err := f.checker(ctx, a, d, true, out)
+	if err != nil {
+		return err
+	}
+	compared, err := checker.Check(ctx, d.Ledger, damaged)
 	if err != nil {
 		return err
 	}

@@ -43,7 +43,7 @@ func (f *checkFlags) register(flags *pflag.FlagSet) {
 	borrow(flags, "start-block", "first block (default: the lowest that the dataset should hold)")
 	borrow(flags, "stop-block", "stop before this block; +N is N after the start (default: after the highest that it should hold)")
 	flags.BoolVar(&f.repair, "repair", false, "load the damaged blocks again, from the source")
-	flags.BoolVar(&f.dropExtra, "drop-extra-events", false, "with --repair, also replace blocks that have events which the source lacks")
+	flags.BoolVar(&f.dropExtra, "drop-extra-events", false, "with --repair, also replace blocks in which the source lacks or contradicts what Weir wrote")
 	borrow(flags, "spool-dir", "with --repair, the `folder` for segments on their way; a repair has a sub-folder of its own")
 	borrow(flags, "chain", "for pool-state, the chain's `name` or file (default: the dataset's)")
 	f.sourceGroup = flagGroup(flags, func(group *pflag.FlagSet) {
@@ -105,19 +105,34 @@ func (f *checkFlags) openSource(ctx context.Context, a *app, d *openDataset, mod
 	return whole.open(ctx, a, []string{cmp.Or(f.ref, d.Module.Recipe.GetPackageFile(), d.Module.Package), module})
 }
 
-// checker has the checks of the dataset's kind, which compare it with the source if there is one.
-func (f *checkFlags) checker(a *app, d *openDataset, out io.Writer) verify.Checker {
+// checker has the checks of the dataset's kind, and if it is to compare, the source.
+func (f *checkFlags) checker(ctx context.Context, a *app, d *openDataset, compare bool, out io.Writer) (verify.Checker, error) {
 	in := kinds.Inspection{Dataset: d.Dataset, Notes: d.readNotes}
-	if f.hasSource() {
-		in.Open = func(ctx context.Context, module string) (*kinds.Source, error) {
-			return f.openSource(ctx, a, d, module)
+	in.Open = func(ctx context.Context, module string) (*kinds.Source, error) {
+		src, err := f.openSource(ctx, a, d, module)
+		if err != nil || src.Learn == nil {
+			return src, err
 		}
+		book, err := d.readNotes(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return src, src.Learn(ctx, book)
 	}
-	checker := verify.Checker{Rows: d.rows, Report: printFinding(out)}
+	checker := verify.Checker{Database: d.loader.database, Schema: d.schema, Rows: d.rows, Report: printFinding(out)}
 	if checks := allKinds(pools.List{}).Of(d.Dataset).Checks; checks != nil {
 		checker.Checks = checks(in)
 	}
-	return checker
+	if !compare {
+		return checker, nil
+	}
+	src, err := in.Open(ctx, d.Module.Name)
+	if err != nil {
+		return checker, err
+	}
+	inspection := extractor.Inspection{Source: src.Source, Module: src.Module, Workers: f.run.source.decodeWorkers()}
+	checker.Source = &verify.Source{Inspection: inspection, Available: src.Available}
+	return checker, nil
 }
 
 // mend is --repair.
@@ -134,8 +149,7 @@ func (f *checkFlags) mend(ctx context.Context, a *app, d *openDataset, damaged, 
 		return err
 	}
 	outcome, err := mend.Repair{
-		Config: config, Available: src.Available, ReadLedger: d.readLedger, Recheck: recheck, Report: printFinding(out), DropExtra: f.dropExtra,
-		Run: func(ctx context.Context, c extractor.Config) error { return runExtractor(ctx, a, c) },
+		Config: config, Available: src.Available, ReadLedger: d.readLedger, Recheck: recheck, Report: printFinding(out), DropExtra: f.dropExtra, Run: a.runner,
 	}.Mend(ctx, damaged, disputed)
 	if err != nil {
 		return err

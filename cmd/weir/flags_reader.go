@@ -61,6 +61,22 @@ func (d *openDataset) readLedger(ctx context.Context) (*ledger.Ledger, error) {
 	return l, err
 }
 
+// upgrade gives the dataset all that the start of a run would: today's format, and its kind's views and tables.
+func (d *openDataset) upgrade(ctx context.Context) error {
+	upgraded, err := d.loader.database.Update(ctx, d.schema, func(l *ledger.Ledger) error {
+		if l.ID != d.ID {
+			return errors.New("the dataset was dropped or replaced just now: run the command again")
+		}
+		l.Upgrade()
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("schema %q: %w", d.schema, err)
+	}
+	d.Ledger = upgraded
+	return nil
+}
+
 func (d *openDataset) readNotes(ctx context.Context) (*notebook.Book, error) {
 	return notebook.Read(ctx, loaderv1.NewLoaderServiceClient(d.loader), d.schema)
 }

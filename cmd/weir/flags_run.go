@@ -34,7 +34,7 @@ type datasetFlags struct {
 
 func (f *datasetFlags) register(flags *pflag.FlagSet) {
 	registerSchema(flags, &f.schema)
-	flags.BoolVar(&f.allowAdditions, "allow-additions", false, "take on a new version of the module that at most adds tables or columns, and keep the data")
+	flags.BoolVar(&f.allowAdditions, "allow-additions", false, "take on a new version of the module under which the rows loaded so far can stay")
 	f.policy.register(flags)
 }
 
@@ -50,6 +50,7 @@ type runFlags struct {
 	shard     shardFlag
 	lanes     int
 	finalOnly bool
+	skipCheck bool
 	history   uint64
 
 	spoolDir      string
@@ -63,6 +64,10 @@ type runFlags struct {
 func (f *runFlags) register(flags *pflag.FlagSet) {
 	f.source.register(flags)
 	f.dataset.register(flags)
+	f.registerOwn(flags)
+}
+
+func (f *runFlags) registerOwn(flags *pflag.FlagSet) {
 	f.spoolSize, f.writeSize = 8<<30, 512<<20
 	f.history = span.Open
 	flags.Func("history-start", "where the dataset's history starts, if below -s: anything missing from that `block` on is a gap", func(text string) (err error) {
@@ -72,6 +77,7 @@ func (f *runFlags) register(flags *pflag.FlagSet) {
 	flags.Var(&f.shard, "shard", "load only part I, counted from 0, of the N parts of -s to -t")
 	flags.IntVar(&f.lanes, "lanes", 1, "load -s to -t as this many parts at once, each with its own stream and database connection")
 	flags.BoolVar(&f.finalOnly, "final-blocks-only", false, "follow the last final block, not the head, so that there is no reorg")
+	flags.BoolVar(&f.skipCheck, "skip-row-check", false, "start even if the tables lack the last rows that the ledger claims")
 	flags.StringVar(&f.spoolDir, "spool-dir", "./localdata/spool", "`folder` for segments on their way, with a sub-folder for each schema and shard")
 	flags.Var(&f.spoolSize, "spool-max-size", "disk budget, at which the stream waits")
 	flags.DurationVar(&f.spoolIdle, "spool-max-idle", 10*time.Second, "longest that a block waits in an unsealed segment; 0 is no limit")
@@ -120,6 +126,7 @@ func (f *runFlags) config(a *app, src *kinds.Source, conn *loaderConn) (extracto
 		ResumeTail:     f.source.blocks.FromHead(),
 		FinalOnly:      f.finalOnly,
 		AllowAdditions: f.dataset.allowAdditions,
+		SkipRowCheck:   f.skipCheck,
 		Constraints:    f.dataset.policy.changes(),
 		Lanes:          f.lanes,
 		Spool: extractor.SpoolConfig{

@@ -26,7 +26,8 @@ func newInspectCommand(a *app) *cobra.Command {
 					return err
 				}
 			}
-			return extractor.Inspect(cmd.Context(), src.Source, src.Module, src.Available.Within(src.Asked), flags.decodeWorkers(), cmd.OutOrStdout())
+			inspection := extractor.Inspection{Source: src.Source, Module: src.Module, Workers: flags.decodeWorkers()}
+			return inspection.Print(cmd.Context(), src.Available.Within(src.Asked), cmd.OutOrStdout())
 		},
 	}
 	cmd.Flags().SortFlags = false

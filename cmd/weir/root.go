@@ -70,7 +70,7 @@ repeated takes one value on each line of its variable.`,
 	root.PersistentFlags().TextVar(&a.level, "log-level", slog.LevelInfo, "least `level` to log: debug, info, warn or error")
 	root.AddCommand(
 		newSinkCommand(a), newExtractorCommand(a), newLoaderCommand(a), newSetupCommand(a), newConstraintsCommand(a),
-		newInspectCommand(a), newStatusCommand(a), newVerifyCommand(a), newAuditCommand(a),
+		newInspectCommand(a), newStatusCommand(a), newVerifyCommand(a), newReloadCommand(a), newAuditCommand(a),
 		newSnapshotCommand(a), newPoolCommand(a), newPackageCommand(),
 	)
 	completeFlags(root)

@@ -168,7 +168,7 @@ func (f *setupFlags) printDDL(p *kinds.Program, out io.Writer) error {
 	if d.Constraints, err = constraints.ChangePolicy(d.Constraints, f.dataset.policy.changes(), d.Layout); err != nil {
 		return plainly(err)
 	}
-	statements, err := driver.DDL(name, d, allKinds(pools.List{}).Extras(driver.Dialect, name, d))
+	statements, err := driver.DDL(name, d.Begun(), allKinds(pools.List{}).Extras(driver.Dialect, name, d))
 	if err != nil {
 		return err
 	}

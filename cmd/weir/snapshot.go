@@ -3,15 +3,12 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 
 	"github.com/spf13/cobra"
 
-	"github.com/weir-data/weir/db"
 	"github.com/weir-data/weir/kinds/pools"
-	"github.com/weir-data/weir/pkg/ledger"
 	"github.com/weir-data/weir/pkg/poolstate"
 	"github.com/weir-data/weir/pkg/span"
 	"github.com/weir-data/weir/services/snapshot"
@@ -86,15 +83,10 @@ func (f *snapshotFlags) snapshot(ctx context.Context, a *app, args []string, out
 	if err := config.Node.CheckChain(ctx, config.Chain.Name, config.Chain.ID); err != nil {
 		return err
 	}
-	store, ok := d.loader.database.(db.RowStore)
-	if !ok {
-		return errors.New("this database cannot hold a snapshot")
+	if err := d.upgrade(ctx); err != nil {
+		return err
 	}
-	// As at the start of a run, this upgrades a dataset of the first release, and makes the views and their tables.
-	if _, err := d.loader.database.Update(ctx, d.schema, d.reopen); err != nil {
-		return fmt.Errorf("schema %q: %w", d.schema, err)
-	}
-	config.Schema, config.Rows, config.Store, config.ReadLedger = d.schema, d.rows, store, d.readLedger
+	config.Schema, config.Rows, config.Store, config.ReadLedger = d.schema, d.rows, d.loader.database, d.readLedger
 
 	r, err := snapshot.Take(ctx, config)
 	fmt.Fprintln(out, describeSnapshot(r, err == nil))
@@ -103,13 +95,6 @@ func (f *snapshotFlags) snapshot(ctx context.Context, a *app, args []string, out
 			"if a list of pools has it, correct that entry, and else try another node", countOf(r.Unreadable, "pool"))
 	}
 	return err
-}
-
-func (d *openDataset) reopen(l *ledger.Ledger) error {
-	if l.ID != d.ID {
-		return errors.New("the dataset was dropped or replaced just now: run the command again")
-	}
-	return l.Open(l.Dataset, false)
 }
 
 func describeSnapshot(r snapshot.Result, finished bool) string {

@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
@@ -20,7 +22,7 @@ func newStatusCommand(a *app) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:     "status",
-		Short:   "Show each dataset, the ranges that it holds and the gaps between them",
+		Short:   "Show each dataset, the blocks and rows that it holds, its gaps and its lag",
 		Example: "  weir status --loader " + defaultListen,
 		Args:    noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -29,7 +31,7 @@ func newStatusCommand(a *app) *cobra.Command {
 				return err
 			}
 			defer conn.Close()
-			var req loaderv1.StatusRequest
+			req := loaderv1.StatusRequest{CountRows: true}
 			if schema != "" {
 				req.Schema = &schema
 			}
@@ -91,6 +93,15 @@ func printStatus(out io.Writer, datasets []*loaderv1.Dataset) error {
 				fmt.Fprintf(&text, "  claimed  %-21s by %s%s\n", r.Pending(), r.Owner, map[bool]string{true: ", last seen at the head"}[r.Live])
 			}
 		}
+		for _, v := range versionsOf(d) {
+			fmt.Fprintf(&text, "  version  %-21s %s\n", v.Span, cmp.Or(strings.TrimSpace(fmt.Sprintf("%.8s %s", v.ModuleHash, v.Package)), "not recorded"))
+		}
+		if d.Rows != nil {
+			fmt.Fprintf(&text, "  rows     %s\n", count(d.GetRows()))
+		}
+		if last := lastBlockTime(d); last != nil {
+			fmt.Fprintf(&text, "  last     %s  %s\n", last.Format(time.RFC3339), humanize.RelTime(*last, time.Now(), "behind", "ahead"))
+		}
 	}
 	_, err := io.WriteString(out, text.String())
 	return err
@@ -118,6 +129,42 @@ func claimsOf(d *loaderv1.Dataset) []claimStatus {
 	return claims
 }
 
+// versionStatus is consecutive blocks that one version wrote. The first release did not record which.
+type versionStatus struct {
+	span.Span
+	Package    string `json:"package"`
+	ModuleHash string `json:"module_hash"`
+}
+
+func versionsOf(d *loaderv1.Dataset) []versionStatus {
+	l, versions := ledger.FromProto(d), []versionStatus{}
+	previous := -1
+	for _, s := range l.Stretches(l.Held()) {
+		if last := len(versions) - 1; s.Version == previous && versions[last].Stop == s.Start {
+			versions[last].Stop = s.Stop
+			continue
+		}
+		v := versionStatus{Span: s.Span}
+		if previous = s.Version; s.Version > 0 {
+			v.Package, v.ModuleHash = l.Versions[s.Version-1].Package, l.Versions[s.Version-1].Hash
+		}
+		versions = append(versions, v)
+	}
+	return versions
+}
+
+// lastBlockTime is that of the highest block loaded, if the ledger knows it.
+func lastBlockTime(d *loaderv1.Dataset) *time.Time {
+	var millis int64
+	for _, r := range d.GetRanges() {
+		millis = max(millis, r.GetLastBlockTime())
+	}
+	if millis == 0 {
+		return nil
+	}
+	return new(time.UnixMilli(millis).UTC())
+}
+
 func printStatusJSON(out io.Writer, datasets []*loaderv1.Dataset) error {
 	type datasetStatus struct {
 		Schema      string        `json:"schema"`
@@ -130,6 +177,11 @@ func printStatusJSON(out io.Writer, datasets []*loaderv1.Dataset) error {
 		Gaps        span.Set      `json:"gaps"`
 		Claims      []claimStatus `json:"claims"`
 		Limits      ledger.Limits `json:"limits"`
+
+		Versions      []versionStatus `json:"versions"`
+		Rows          *uint64         `json:"rows"`
+		LastBlockTime *time.Time      `json:"last_block_time"`
+		LagSeconds    *int64          `json:"lag_seconds"`
 	}
 	statuses := make([]datasetStatus, len(datasets))
 	for i, d := range datasets {
@@ -141,6 +193,11 @@ func printStatusJSON(out io.Writer, datasets []*loaderv1.Dataset) error {
 			Gaps:        append(span.Set{}, span.SetFromProto(d.GetGaps())...),
 			Claims:      claimsOf(d),
 			Limits:      ledger.FromProto(d).Limits,
+
+			Versions: versionsOf(d), Rows: d.Rows, LastBlockTime: lastBlockTime(d),
+		}
+		if last := lastBlockTime(d); last != nil {
+			statuses[i].LagSeconds = new(int64(time.Since(*last).Seconds()))
 		}
 	}
 	return printJSON(out, map[string]any{"datasets": statuses})

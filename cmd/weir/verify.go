@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
+	"github.com/weir-data/weir/pkg/edits"
 	"github.com/weir-data/weir/pkg/ledger"
 	"github.com/weir-data/weir/pkg/span"
 	"github.com/weir-data/weir/services/verify"
@@ -24,8 +25,8 @@ type verifyFlags struct {
 	follow     bool
 	maxLag     time.Duration
 	checkpoint string
-	// compares is set once the dataset is known to be comparable with a source.
-	compares bool
+
+	damagedOnly, addChecksums bool
 }
 
 func newVerifyCommand(a *app) *cobra.Command {
@@ -34,8 +35,8 @@ func newVerifyCommand(a *app) *cobra.Command {
 		Use:   "verify --dsn DSN",
 		Short: "Check that a dataset has every block, row and event that it should",
 		Long: `Check that a dataset has every block, row and event that it should, in its final
-blocks. With a source, pool state is also compared with a fresh digest of each
-block. It prints a line for each finding, and exits 0 only if there is none.`,
+blocks, and that no row has changed. With a source, it also streams those blocks and
+compares every row. It prints a line for each finding, and exits 0 only if there is none.`,
 		Example: `  weir verify --dsn postgres://weir@localhost/weir
   weir verify --dsn postgres://weir@localhost/weir -s 20000000 -t +1000 -e ENDPOINT --repair
   weir verify --dsn postgres://weir@localhost/weir --follow --prometheus-addr :9102`,
@@ -45,6 +46,8 @@ block. It prints a line for each finding, and exits 0 only if there is none.`,
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	f.register(flags)
+	flags.BoolVar(&f.damagedOnly, "damaged-only", false, "with --repair, stream only the blocks that are found damaged with no source")
+	flags.BoolVar(&f.addChecksums, "add-checksums", false, "with a source, give checksums to the blocks that have none and match it")
 	flags.BoolVar(&f.follow, "follow", false, "go on checking blocks as they become final")
 	flags.DurationVar(&f.maxLag, "max-lag", 0, "fail if the last final block is older than this (default 1h with --follow, and else no limit)")
 	flags.StringVar(&f.checkpoint, "checkpoint", "", "with --follow, a `file` that keeps what has passed, so that a restart goes on from there")
@@ -56,13 +59,16 @@ func (f *verifyFlags) checkMode() error {
 	if f.maxLag < 0 {
 		return errors.New("--max-lag must be above 0")
 	}
+	if f.damagedOnly && !f.repair || f.addChecksums && (!f.hasSource() || f.damagedOnly) {
+		return errors.New("--damaged-only needs --repair, and --add-checksums needs a source and no --damaged-only")
+	}
 	if !f.follow {
 		return cmp.Or(f.check(), refuseTyped(f.flags, "without --follow", "checkpoint", "prometheus-addr"))
 	}
 	if f.repair {
 		return errors.New("--follow does not repair: run `weir verify --repair` beside it")
 	}
-	return cmp.Or(f.check(), refuseTyped(f.flags, "with --follow", "stop-block"))
+	return cmp.Or(f.check(), refuseTyped(f.flags, "with --follow", "stop-block", "add-checksums"))
 }
 
 func (f *verifyFlags) verify(ctx context.Context, a *app, out io.Writer) error {
@@ -81,44 +87,46 @@ func (f *verifyFlags) verify(ctx context.Context, a *app, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	checker := f.checker(a, d, out)
-	var offered span.Set
-	if checker.Checks != nil {
-		offered, err = checker.Checks.Comparable(ctx)
-	}
-	switch f.compares = len(offered) > 0; {
-	case err != nil:
+	switch {
 	case !f.hasSource():
 		err = refuseTyped(f.flags, "without a source", "chain")
-	case !f.compares && d.CheckRepairable() != nil:
-		err = refuseTyped(f.sourceGroup, "on a dataset that can be neither compared nor repaired")
-	case !f.compares && !f.repair:
-		err = refuseTyped(f.sourceGroup, "without --repair, on a dataset that has no manifest")
+	case edits.In(d.Layout):
+		err = refuseTyped(f.sourceGroup, "on a dataset whose tables SQL has made")
+	case f.addChecksums:
+		err = d.upgrade(ctx)
 	}
 	if err != nil {
 		return err
 	}
-	if unchecked := verify.Unchecked(d.Dataset); unchecked != "" {
-		fmt.Fprintf(out, "Not checked: %s.\n", unchecked)
+	checker, err := f.checker(ctx, a, d, f.hasSource() && !edits.In(d.Layout), out)
+	if err != nil {
+		return err
 	}
+	checker.AddChecksums = f.addChecksums
 	if !f.follow {
 		return f.once(ctx, a, d, checker, blocks, out)
 	}
 	follower := verify.Follower{
-		Checker: checker, Schema: d.schema, ReadLedger: d.readLedger,
+		Checker: checker, ReadLedger: d.readLedger,
 		From: blocks.Start, MaxLag: cmp.Or(f.maxLag, defaultMaxLag), Checkpoint: f.checkpoint, Log: a.log,
 	}
 	result, err := follower.Run(ctx)
-	printChecked(out, result, f.compares)
+	printChecked(out, result, checker.Source != nil)
 	return cmp.Or(err, d.failOn(result.Findings))
 }
 
 func (f *verifyFlags) once(ctx context.Context, a *app, d *openDataset, checker verify.Checker, blocks span.Span, out io.Writer) error {
-	result, err := checker.Check(ctx, d.Ledger, span.Union(blocks))
+	first := checker
+	if f.damagedOnly {
+		first.Source = nil
+	}
+	result, err := first.Check(ctx, d.Ledger, span.Union(blocks))
 	if err != nil {
 		return err
 	}
-	printChecked(out, result, f.compares)
+	printChecked(out, result, first.Source != nil)
+	// What has just been loaded from the source need not be paid for again.
+	checker.Source = nil
 	switch {
 	case result.Findings > 0 && f.repair:
 		err = f.mend(ctx, a, d, result.Damaged, result.Disputed, out, func(ctx context.Context, l *ledger.Ledger, reloaded span.Set) (uint64, error) {
@@ -129,7 +137,7 @@ func (f *verifyFlags) once(ctx context.Context, a *app, d *openDataset, checker 
 		err = d.failOn(result.Findings)
 	case len(result.Checked) == 0:
 		err = errors.New("nothing was checked: the dataset has no final block in that range")
-	case f.compares && result.Compared == 0:
+	case first.Source != nil && result.Compared == 0:
 		err = errors.New("nothing was compared: the source has none of those blocks")
 	}
 	if err != nil || f.maxLag == 0 {
@@ -152,6 +160,12 @@ func printChecked(out io.Writer, r verify.Result, withSource bool) {
 		fmt.Fprintf(out, ", and compared %s with the source", countOf(r.Compared, "block"))
 	}
 	fmt.Fprintf(out, ": %s.\n", countOf(r.Findings, "finding"))
+	if r.Summed > 0 {
+		fmt.Fprintf(out, "Gave checksums to %s.\n", countOf(r.Summed, "block"))
+	}
+	for _, what := range r.LeftOut {
+		fmt.Fprintf(out, "Not checked: %s.\n", what)
+	}
 	if r.Reversible > 0 {
 		fmt.Fprintf(out, "Left out as not final yet: %s.\n", countOf(r.Reversible, "block"))
 	}
@@ -173,5 +187,5 @@ func failOn(findings uint64) error {
 	if findings == 0 {
 		return nil
 	}
-	return fmt.Errorf("%s: --repair, with a source, loads the damaged blocks again (docs/verify.md)", countOf(findings, "finding"))
+	return fmt.Errorf("%s: --repair, with a source, loads the damaged blocks again, and --damaged-only streams no others (docs/verify.md)", countOf(findings, "finding"))
 }

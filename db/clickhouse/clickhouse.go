@@ -32,6 +32,7 @@ import (
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
 	"github.com/weir-data/weir/db"
+	"github.com/weir-data/weir/pkg/codec"
 	"github.com/weir-data/weir/pkg/ledger"
 	"github.com/weir-data/weir/pkg/schema"
 )
@@ -42,7 +43,10 @@ const oldestMajor, oldestMinor = 25, 8
 // Driver is ClickHouse.
 var Driver = db.Driver{Dialect: dialect, Schemes: []string{"clickhouse"}, Connect: connect, DefaultSchema: schemaInDSN, DDL: ddl}
 
-var dialect = db.Dialect{Database: loaderv1.Database_DATABASE_CLICKHOUSE, Name: "clickhouse", Quote: quoteName, TableName: func(t schema.Table) string { return t.Name }}
+var dialect = db.Dialect{
+	Database: loaderv1.Database_DATABASE_CLICKHOUSE, Format: codec.ClickHouse, Name: "clickhouse",
+	Quote: quoteName, TableName: func(t schema.Table) string { return t.Name },
+}
 
 // Database implements db.Database.
 type Database struct {

@@ -149,12 +149,6 @@ func createView(kind, database string, layout schema.Layout, table schema.Table)
 		list(distinct(table.ClickHouse.OrderBy), expression), quoteName(schema.BlockNumberColumn), quoteName(schema.RowIDColumn), literal(viewComment))
 }
 
-func addColumns(database string, extension schema.Extension) string {
-	return "ALTER TABLE " + qualified(database, extension.New.Name) + " " + list(extension.ClickHouseColumns(), func(c schema.SQLColumn) string {
-		return "ADD COLUMN IF NOT EXISTS " + quoteName(c.Name) + " " + c.Type
-	})
-}
-
 func terms(columns ...string) []schema.Term {
 	all := make([]schema.Term, len(columns))
 	for i, column := range columns {

@@ -5,7 +5,7 @@ import (
 	"context"
 )
 
-// StoreRows implements db.RowStore.
+// StoreRows implements db.Database.
 func (click *Database) StoreRows(ctx context.Context, schema, table string, rows [][]byte) error {
 	if len(rows) == 0 {
 		return nil // With no data in the statement, the server would wait for some.

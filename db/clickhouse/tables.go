@@ -84,11 +84,12 @@ func (d dataset) checkTables(ctx context.Context, change ledger.Change) error {
 			return err
 		}
 	}
+	const fix = "restore it, or if an upgrade was cut short, run that again"
 	for _, table := range change.Before.Layout.Tables {
 		if found[table.Name] == nil {
 			return ledger.Refusef("table %s is gone, though the ledger counts on it: restore it, or drop the database and load again", d.table(table.Name))
 		}
-		if err := d.checkShape(table, found[table.Name], "restore it, or drop the database and load again"); err != nil {
+		if err := d.checkShape(change.Layout.Untouched(table), found[table.Name], fix); err != nil {
 			return err
 		}
 	}
@@ -167,22 +168,22 @@ func (d dataset) create(ctx context.Context) error {
 	return d.execAll(ctx, []string{createLedger(d.name), createNotes(d.name)})
 }
 
-// makeTables adds what change adds. An update that failed may have made some of it.
+// makeTables adds and alters what change does. An update that failed may have made some of it.
 func (d dataset) makeTables(ctx context.Context, change ledger.Change) error {
 	var statements []string
 	layout := change.After.Layout
 	for _, table := range change.Layout.Tables {
 		statements = append(statements, createTable(d.name, table))
 	}
-	for _, extension := range change.Layout.Columns {
-		statements = append(statements, addColumns(d.name, extension))
+	if err := d.alterTables(ctx, change.Layout.Columns); err != nil {
+		return err
 	}
 	if err := d.execAll(ctx, statements); err != nil {
 		return err
 	}
 	// Another layout may have got there first, so all of this one is checked as if it were in force.
 	made := change
-	made.Before = change.After
+	made.Before, made.Layout.Columns = change.After, nil
 	if err := d.checkTables(ctx, made); err != nil {
 		return err
 	}

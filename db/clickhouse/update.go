@@ -130,6 +130,12 @@ func (u *updater) settle(ctx context.Context) (state, ledger.Change, error) {
 		if len(u.ended) == fenced && !mustMake {
 			return now, change, nil
 		}
+		// No value may arrive between the check that a column can be converted and its conversion.
+		if mustMake && len(change.Layout.Columns) > 0 {
+			if err := u.fence(ctx, tableNames(change.Before.Layout), u.spared(now)); err != nil {
+				return now, change, err
+			}
+		}
 		if mustMake {
 			if err := u.makeTables(ctx, change); err != nil {
 				return now, change, u.unlessMoved(ctx, now, err)

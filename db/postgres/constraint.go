@@ -43,7 +43,8 @@ type constraint struct {
 
 // constraintsOf lists all that a dataset may have, with upstream's names. Foreign keys come last.
 func constraintsOf(d ledger.Dataset, extras db.Extras) []constraint {
-	tables, policy := edits.Stored(d.Layout).Tables, d.Constraints
+	isChecksums := func(t schema.Table) bool { return t.Name == schema.ChecksumsTable }
+	tables, policy := slices.DeleteFunc(slices.Clone(edits.Stored(d.Layout).Tables), isChecksums), d.Constraints
 	annotated := slices.ContainsFunc(tables, func(t schema.Table) bool { return t.Annotated })
 	var keys, links []constraint
 	for _, t := range tables {

@@ -18,17 +18,9 @@ func createTable(schemaName string, table schema.Table) string {
 	return fmt.Sprintf("CREATE TABLE %s (\n%s\n)", tableName(schemaName, table), strings.Join(columns, ",\n"))
 }
 
-// addColumnStatements extends the tables that gain columns, which are NULL in the old rows. The new tables are
-// createTable's job.
-func addColumnStatements(schemaName string, d schema.Difference) []string {
-	var statements []string
-	for _, extension := range d.Columns {
-		for _, column := range extension.PostgresColumns() {
-			statements = append(statements, fmt.Sprintf("ALTER TABLE %s ADD COLUMN %s",
-				pgx.Identifier{schemaName, extension.New.PostgresName()}.Sanitize(), columnDefinition(column)))
-		}
-	}
-	return statements
+// indexChecksums is no constraint: no policy drops it, since every start and every undo needs it.
+func indexChecksums(schemaName string) string {
+	return `CREATE INDEX IF NOT EXISTS _weir_checksums_block_idx ON ` + tableName(schemaName, schema.Checksums()) + ` (` + schema.BlockNumberColumn + `)`
 }
 
 func columnDefinition(column schema.SQLColumn) string {

@@ -15,6 +15,7 @@ import (
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
 	"github.com/weir-data/weir/db"
 	"github.com/weir-data/weir/db/postgres/editor"
+	"github.com/weir-data/weir/pkg/codec"
 	"github.com/weir-data/weir/pkg/ledger"
 	"github.com/weir-data/weir/pkg/schema"
 )
@@ -25,7 +26,7 @@ const oldestVersion = 14
 // Driver is PostgreSQL.
 var Driver = db.Driver{Dialect: dialect, Schemes: []string{"postgres", "postgresql", "psql", ""}, Connect: connect, DefaultSchema: schemaInDSN, DDL: ddl}
 
-var dialect = db.Dialect{Database: loaderv1.Database_DATABASE_POSTGRES, Name: "postgres", Quote: quoteName, TableName: schema.Table.PostgresName}
+var dialect = db.Dialect{Database: loaderv1.Database_DATABASE_POSTGRES, Format: codec.Postgres, Name: "postgres", Quote: quoteName, TableName: schema.Table.PostgresName}
 
 // Database implements db.Database, db.Constrainer and db.Editor.
 type Database struct {

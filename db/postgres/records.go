@@ -31,15 +31,23 @@ func (r records) table(name string) string { return pgx.Identifier{r.schema, nam
 
 // upgrade gives the ledger's tables, new or of format 1, what format 2 adds.
 func (r records) upgrade(ctx context.Context) error {
+	addDetails := `ALTER TABLE ` + r.table(rangesTable) + ` ADD COLUMN IF NOT EXISTS details JSON NOT NULL DEFAULT '{}'`
+	if err := execAll(ctx, r.tx, addDetails, createNotes(r.schema)); err != nil {
+		return err
+	}
 	// Whoever reads the ledger, by a view or by verify, now reads the notes too.
+	return r.grantLike(ctx, rangesTable, notesTable)
+}
+
+// grantLike gives every role the rights to table that it has to model.
+func (r records) grantLike(ctx context.Context, model, table string) error {
 	rows, _ := r.tx.Query(ctx, `SELECT format('GRANT %s ON %s TO %s', privilege_type, $2::text, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END)
-		FROM pg_class, aclexplode(relacl) WHERE oid = $1::text::regclass`, r.table(rangesTable), r.table(notesTable))
+		FROM pg_class, aclexplode(relacl) WHERE oid = $1::text::regclass`, r.table(model), r.table(table))
 	grants, err := pgx.CollectRows(rows, pgx.RowTo[string])
 	if err != nil {
 		return err
 	}
-	addDetails := `ALTER TABLE ` + r.table(rangesTable) + ` ADD COLUMN IF NOT EXISTS details JSON NOT NULL DEFAULT '{}'`
-	return execAll(ctx, r.tx, append([]string{addDetails, createNotes(r.schema)}, grants...)...)
+	return execAll(ctx, r.tx, grants...)
 }
 
 func (r records) createSchema(ctx context.Context) error {

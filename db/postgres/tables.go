@@ -23,6 +23,9 @@ func ddl(schemaName string, d ledger.Dataset, extras db.Extras) ([]string, error
 	statements := []string{createSchema}
 	for _, table := range layout.Tables {
 		statements = append(statements, createTable(schemaName, table), `ALTER TABLE `+tableName(schemaName, table)+fullIdentity)
+		if table.Name == schema.ChecksumsTable {
+			statements = append(statements, indexChecksums(schemaName))
+		}
 	}
 	if len(extras.Views) > 0 {
 		statements = append(append(statements, createNotes(schemaName)), viewStatements(schemaName, extras)...)
@@ -35,7 +38,7 @@ func ddl(schemaName string, d ledger.Dataset, extras db.Extras) ([]string, error
 	return statements, nil
 }
 
-// makeTables adds what change adds, and checks that every table is as the layout says.
+// makeTables adds and alters what change does, and checks that every table is as the layout says.
 func makeTables(ctx context.Context, tx pgx.Tx, schemaName string, change ledger.Change) error {
 	layout := edits.Stored(change.After.Layout)
 	if err := layout.CheckPostgres(); err != nil {
@@ -46,8 +49,10 @@ func makeTables(ctx context.Context, tx pgx.Tx, schemaName string, change ledger
 			return err
 		}
 	}
-	if err := execAll(ctx, tx, addColumnStatements(schemaName, change.Layout)...); err != nil {
-		return err
+	for _, extension := range change.Layout.Columns {
+		if err := alterTable(ctx, tx, schemaName, extension); err != nil {
+			return err
+		}
 	}
 	if err := checkColumns(ctx, tx, schemaName, layout); err != nil {
 		return err
@@ -85,7 +90,14 @@ func createOrAdopt(ctx context.Context, tx pgx.Tx, schemaName string, table sche
 	if err != nil {
 		return err
 	}
-	if !exists {
+	switch {
+	case !exists && table.Name == schema.ChecksumsTable:
+		if err := execAll(ctx, tx, createTable(schemaName, table), indexChecksums(schemaName)); err != nil {
+			return err
+		}
+		// Whoever writes or verifies a dataset of format 1 now needs this table too.
+		return records{tx, schemaName}.grantLike(ctx, schema.BlocksTable, table.Name)
+	case !exists:
 		return execAll(ctx, tx, createTable(schemaName, table))
 	}
 	name := tableName(schemaName, table)

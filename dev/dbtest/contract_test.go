@@ -44,6 +44,8 @@ var contract = map[string][]cases{
 	"Update":        {updateCases, tableCases, attemptCases},
 	"WriteNotes":    {writeNotesCases},
 	"ReadNotes":     {readNotesCases},
+	"ReadRows":      {readRowsCases},
+	"StoreRows":     {storeRowsCases},
 	"Apply":         {applyCases, chunkCases},
 }
 

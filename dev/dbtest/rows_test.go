@@ -1,16 +1,15 @@
 package dbtest
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"strings"
-	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
-	"github.com/weir-data/weir/db"
-	"github.com/weir-data/weir/dev/testdb"
+	"github.com/weir-data/weir/pkg/checksum"
 )
 
 const (
@@ -32,7 +31,7 @@ func (w *world) storeRows(rows ...string) error {
 	for _, row := range rows {
 		encoded = append(encoded, []byte(row))
 	}
-	return w.db.(db.RowStore).StoreRows(w.ctx, w.schema, ownTable, encoded)
+	return w.db.StoreRows(w.ctx, w.schema, ownTable, encoded)
 }
 
 func (w *world) ownRows(columns string) []string {
@@ -45,7 +44,7 @@ func ownRow(id int, words string) string {
 }
 
 var storeRowsCases = cases{
-	"StoreRows adds some rows, or none, to one of those tables, and leaves the ledger as it is": func(w *world) {
+	"StoreRows adds some rows, or none, to one of Weir's own tables, and leaves the ledger as it is": func(w *world) {
 		w.makeOwnTable()
 		before := w.read()
 		require.NoError(w, w.storeRows())
@@ -88,15 +87,27 @@ var storeRowsCases = cases{
 	},
 }
 
-func TestRowStore(t *testing.T) {
-	for name, b := range backends {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			dsn := testdb.New(t, b.start, testdb.Options{NoSync: true}).Database(t)
-			items := compile(t, b.format, itemsProto, itemsPayload)
-			for sentence, test := range storeRowsCases {
-				t.Run(sentence, func(t *testing.T) { test(newWorld(t, b, dsn, items)) })
+var readRowsCases = cases{
+	"ReadRows yields a table's rows in some blocks as chunks, in no order, with the columns that the table it is given has, and no others": func(w *world) {
+		w.loaded(w.db, tail, 105)
+		w.sql(`ALTER TABLE @.items ADD COLUMN theirs INTEGER DEFAULT 7`)
+		var got, want []chunk
+		require.NoError(w, w.db.ReadRows(w.ctx, w.schema, w.module.layout.Tables[1], blocks(101, 103), func(c chunk) {
+			got = append(got, chunk{Rows: c.Rows, Data: bytes.Clone(c.Data)})
+		}))
+		for _, c := range w.encode(stretch{101, 103, 0}) {
+			if c.Table == 1 {
+				want = append(want, c)
 			}
-		})
-	}
+		}
+		rowsOf := func(chunks []chunk) (rows [][2]uint64) {
+			summer := checksum.NewSummer(w.module.layout.Tables, w.format)
+			for _, c := range chunks {
+				summer.Hash(1, c.Rows, c.Data, func(block, hash uint64) { rows = append(rows, [2]uint64{block, hash}) })
+			}
+			return rows
+		}
+		require.Len(w, rowsOf(got), 6)
+		require.ElementsMatch(w, rowsOf(want), rowsOf(got))
+	},
 }

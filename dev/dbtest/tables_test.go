@@ -2,6 +2,7 @@ package dbtest
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/stretchr/testify/require"
 
@@ -33,6 +34,39 @@ var tableCases = cases{
 
 		require.Equal(w, []string{"100/0/0 NULL", "100/0/1 NULL", "100/0/2 NULL", "new 7"}, w.sql(`SELECT label, score FROM @.items`))
 		require.Equal(w, []string{"101 of 101"}, w.sql(`SELECT _block_number_, words FROM @.remarks`))
+	},
+
+	"It renames and converts columns in place, and refuses a conversion, naming a block, unless every value is within the column's Bounds": func(w *world) {
+		const highest = "170141183460469231731687303715884105727"
+		for _, c := range []struct{ to, fits, want, misfit string }{
+			{"int128: {}", highest, highest, "170141183460469231731687303715884105728"},
+			{"int128: {}", "-170141183460469231731687303715884105728", "-170141183460469231731687303715884105728", "-1" + highest},
+			{"uint256: {}", "007", "7", "-1"},
+			{"uint128: {}", "", "0", "0x10"},
+			{"int256: {}", "-0", "0", "12\\n"},
+			{"decimal128: {scale: 2}", "-1.25", "-1.25", "1.255"},
+		} {
+			w.run(c.to+c.fits, func(w *world) {
+				w.module = compile(w.T, w.format, itemsProto, func(block uint64, _ int) string {
+					return `items {label: "` + map[uint64]string{100: c.fits, 101: c.misfit}[block] + `"}`
+				})
+				wr, text := w.loaded(w.db, tail, 102), w.module
+				converted := compile(w.T, w.format, strings.Replace(itemsProto, "label = 1", "amount = 1 [(schema.field).convertTo = {"+c.to+"}]", 1), nil)
+				w.module = converted
+				w.requireRefusal(w.tryUpdate(w.open), "block 101")
+				require.Len(w, w.sql(`SELECT label FROM @.items`), 2)
+
+				w.module = text
+				require.NoError(w, wr.update(wr.resume))
+				wr.undo(101)
+				w.module = converted
+				w.update(w.open)
+				require.Equal(w, []string{c.want}, w.sql(`SELECT amount FROM @.items`))
+				w.module = text
+				w.update(w.open)
+				require.Equal(w, []string{c.want}, w.sql(`SELECT label FROM @.items WHERE label LIKE '%'`))
+			})
+		}
 	},
 
 	"It takes on an empty table that is as it would have made it": func(w *world) {

@@ -18,8 +18,10 @@ type checks struct {
 	kinds.Inspection
 	module poolstate.Module
 	// blocks is what the tables hold of the window's blocks.
-	blocks  map[uint64]*block
-	sources map[poolstate.Module]*kinds.Source
+	blocks map[uint64]*block
+	// lacking is the blocks that lack events of the source's, and otherDetail counts those that it has at another detail level.
+	lacking     []block
+	otherDetail int
 }
 
 // block is a verify.Block with its rows of pool state.
@@ -35,7 +37,7 @@ type block struct {
 
 func newChecks(in kinds.Inspection) verify.Checks {
 	module, _ := moduleOf(in.Dataset)
-	return &checks{Inspection: in, module: module, sources: map[poolstate.Module]*kinds.Source{}}
+	return &checks{Inspection: in, module: module}
 }
 
 // Outdated implements verify.Checks.
@@ -68,9 +70,9 @@ func (c *checks) Read(ctx context.Context, w verify.Window) (err error) {
 		switch {
 		case table.Name == poolstate.ManifestTable:
 			column, _ := table.Column("index_bitmap")
-			each(`coalesce(event_type, ''), coalesce(block_hash, ''), coalesce(parent_hash, ''), coalesce(event_count, 0), index_bitmap`, ``,
+			each(`coalesce(event_type, ''), coalesce(block_hash, ''), coalesce(parent_hash, ''), coalesce(detail_level, ''), coalesce(event_count, 0), index_bitmap`, ``,
 				func(b *block) { b.manifest = append(b.manifest, row.withBitmap(decode(column.Encoding, bitmap))) },
-				&row.eventType, &row.hash, &row.parent, &row.count, &bitmap)
+				&row.eventType, &row.hash, &row.parent, &row.detail, &row.count, &bitmap)
 		case table.Name == poolstate.ChangesetTable:
 			each(`count(*)`, `GROUP BY 1`, func(b *block) { b.changesets = row.count }, &row.count)
 			each(`coalesce(pool, '')`, `GROUP BY 1, 2 HAVING count(*) > 1`, func(b *block) { b.repeatedPools = append(b.repeatedPools, pool) }, &pool)

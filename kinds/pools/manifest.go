@@ -13,8 +13,8 @@ import (
 )
 
 type manifestRow struct {
-	eventType, hash, parent string
-	count                   uint64
+	eventType, hash, parent, detail string
+	count                           uint64
 	// indexes is in ascending order. It is empty, and unreadable set, if the bitmap does not decode to count of them.
 	indexes    []uint32
 	unreadable bool

@@ -78,8 +78,29 @@ func (b *Batch) Encode(block Block, message []byte) error {
 	if b.mended = b.mended[:0]; len(message) == 0 {
 		return nil
 	}
+	return b.add(block, func() error { return b.encode(message) })
+}
+
+// EncodeChecksums appends a row of [schema.Checksums].
+func (b *Batch) EncodeChecksums(block Block, first uint64, layout string, sums []byte) error {
+	b.blockWire = wire.AppendBytes(wire.AppendBytes(wire.AppendVarint(b.blockWire[:0], 1, first), 2, layout), 3, sums)
+	return b.add(block, func() error { return b.walk(b.plan.checksums, b.start(b.blockWire), origin{}) })
+}
+
+// add keeps all the rows that walk writes of a block, or none.
+func (b *Batch) add(block Block, walk func() error) error {
 	b.block, b.limit, b.touched = block, b.size+MaxBlockSize, b.touched[:0]
-	err := b.encode(message)
+	switch b.plan.format {
+	case Postgres:
+		b.prefix = appendPostgresPrefix(b.prefix[:0], b.block)
+	case JSON:
+		b.prefix = appendJSONPrefix(b.prefix[:0], b.block)
+	case ClickHouse:
+	}
+	err := walk()
+	if err == nil && b.plan.format == ClickHouse {
+		err = b.fillSystemColumns()
+	}
 	for _, t := range b.touched {
 		r := &b.tables[t.index]
 		if err == nil {
@@ -108,13 +129,6 @@ func (b *Batch) encode(message []byte) error {
 	if b.block.Number > math.MaxInt64 {
 		return errors.New("its number does not fit in a signed 64-bit integer")
 	}
-	switch b.plan.format {
-	case Postgres:
-		b.prefix = appendPostgresPrefix(b.prefix[:0], b.block)
-	case JSON:
-		b.prefix = appendJSONPrefix(b.prefix[:0], b.block)
-	case ClickHouse:
-	}
 	if err := b.walk(b.plan.root, b.start(message), origin{}); err != nil {
 		return err
 	}
@@ -123,16 +137,10 @@ func (b *Batch) encode(message []byte) error {
 		count += b.tables[t.index].inBlock
 	}
 	b.blockWire = appendBlock(b.blockWire[:0], b.block, count)
-	if err := b.walk(b.plan.blocks, b.start(b.blockWire), origin{}); err != nil {
-		return err
-	}
-	if b.plan.format == ClickHouse {
-		return b.fillSystemColumns()
-	}
-	return nil
+	return b.walk(b.plan.blocks, b.start(b.blockWire), origin{})
 }
 
-// appendBlock writes a _blocks_ row as a message whose field numbers are the columns' positions.
+// appendBlock writes a _blocks_ row as a message.
 func appendBlock(out []byte, block Block, rowCount int) []byte {
 	out = wire.AppendVarint(out, 1, block.Number)
 	out = wire.AppendBytes(out, 2, block.Hash)

@@ -48,6 +48,9 @@ var widths = map[schema.Type]int{
 	schema.Int256: 32, schema.Uint256: 32, schema.Decimal256: 32,
 }
 
+// Width is the size of a type's values in a ClickHouse chunk, or 0 if each begins with its own.
+func Width(t schema.Type) int { return widths[t] }
+
 // decoding is how the bits on the wire become a value.
 type decoding uint8
 

@@ -39,7 +39,8 @@ type Plan struct {
 	format Format
 	tables []*table
 	root   *node
-	blocks *node
+	// blocks and checksums are Weir's own tables.
+	blocks, checksums *node
 	// nodes counts the nodes, which are numbered from 0.
 	nodes int
 	// constants are the texts that a value can hold without their being on the wire.
@@ -131,7 +132,7 @@ func Compile(s *schema.Schema, f Format) (*Plan, error) {
 		return nil, err
 	}
 	c := &compiler{
-		Plan:     &Plan{format: f, tables: make([]*table, len(s.Layout.Tables))},
+		Plan:     &Plan{format: f, tables: make([]*table, len(s.Layout.Tables)+1)},
 		schema:   s,
 		messages: map[string]*message{},
 		enums:    map[protoreflect.FullName]map[int32][]byte{},
@@ -143,7 +144,7 @@ func Compile(s *schema.Schema, f Format) (*Plan, error) {
 	for m, n := range c.compiled {
 		c.columns(m, n)
 	}
-	c.blocks = c.blocksNode()
+	c.blocks, c.checksums = c.ownNode(0, s.Layout.Tables[0]), c.ownNode(len(s.Layout.Tables), schema.Checksums())
 	for _, t := range c.tables {
 		t.streams = 1
 		t.planKeys()
@@ -168,8 +169,7 @@ func (c *compiler) newNode(m *message) *node {
 	return &node{message: m, index: c.nodes - 1, extra: m.slots}
 }
 
-func (c *compiler) newTable(index int) *table {
-	layout := c.schema.Layout.Tables[index]
+func (c *compiler) newTable(index int, layout schema.Table) *table {
 	c.tables[index] = &table{Table: layout, index: index, name: c.constant(layout.Name)}
 	return c.tables[index]
 }
@@ -185,7 +185,7 @@ func (c *compiler) node(m *schema.Message) (*node, error) {
 	n := c.newNode(fields)
 	c.compiled[m] = n
 	if m.Table != 0 {
-		n.table = c.newTable(m.Table)
+		n.table = c.newTable(m.Table, c.schema.Layout.Tables[m.Table])
 	}
 	for _, source := range m.Children {
 		target, err := c.node(source.Message)
@@ -236,10 +236,10 @@ func (c *compiler) link(source schema.Source) *link {
 	return &link{ancestor: ancestor, column: &f}
 }
 
-// blocksNode reads the message that appendBlock writes, so that a _blocks_ row is a row like any other.
-func (c *compiler) blocksNode() *node {
-	t := c.newTable(0)
-	m := &message{name: schema.BlocksTable, slots: len(t.Columns)}
+// ownNode reads a message whose field numbers are the columns' positions, so that Weir's rows are rows like any other.
+func (c *compiler) ownNode(index int, own schema.Table) *node {
+	t := c.newTable(index, own)
+	m := &message{name: own.Name, slots: len(t.Columns)}
 	for i, layout := range t.Columns {
 		f := &field{slot: i, wireType: protowire.BytesType, fullName: protoreflect.FullName(layout.Name)}
 		f.describe(layout)

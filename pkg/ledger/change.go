@@ -16,7 +16,7 @@ type Change struct {
 	Removed, Added []Range
 	// Cleared is the blocks that are no longer held. Their rows must go.
 	Cleared span.Set
-	// Layout is the tables and columns to make: all of them for a new dataset.
+	// Layout is the tables and columns to make or alter: all of them for a new dataset.
 	Layout schema.Difference
 }
 

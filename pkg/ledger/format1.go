@@ -5,15 +5,22 @@ import (
 	"strings"
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
+	"github.com/weir-data/weir/pkg/schema"
 )
 
 // firstOrigin is that of the blocks which format 1 holds or has spooled. It recorded none.
 var firstOrigin = Origin{Rules: 1}
 
+// Upgrade gives a dataset of any format what this one has.
+func (d *Dataset) Upgrade() {
+	*d = d.Begun()
+	d.LayoutRules = max(d.LayoutRules, schema.FirstRules)
+}
+
 // Upgraded returns a record of any format as this one has it.
 func (r Range) Upgraded() Range {
 	if len(r.Stretches) == 0 {
-		r.Stretches = r.Stretches.plus(Stretch{r.Held(), firstOrigin})
+		r.Stretches = r.Stretches.plus(Stretch{Span: r.Held(), Origin: firstOrigin})
 	}
 	return r
 }

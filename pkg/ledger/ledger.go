@@ -39,9 +39,12 @@ type Ledger struct {
 type Dataset struct {
 	ID     string `json:"id"`
 	Module Module `json:"module"`
-	// Message is the full name of the message that Layout was derived from.
-	Message string        `json:"message"`
-	Layout  schema.Layout `json:"layout"`
+	// Message is the full name of the module's output.
+	Message string `json:"message"`
+	// Layout is the tables that the database has: all that any of the Versions writes, and the checksums.
+	Layout schema.Layout `json:"layout"`
+	// Versions has one for each time that the module has changed, oldest first.
+	Versions []Version `json:"versions,omitempty"`
 	// LayoutRules is the version of the rules by which Layout was derived. It is 0 in a
 	// ledger of format 1, until Open has upgraded that.
 	LayoutRules uint32 `json:"layout_rules,omitempty"`
@@ -190,6 +193,7 @@ func (l *Ledger) Compact() {
 		r.Stretches = r.Stretches.within(r.Held())
 		last := len(l.Ranges) - 1
 		if last >= 0 && l.Ranges[last].Finished() && r.Finished() && l.Ranges[last].Stop == r.Start {
+			r.LastTime = max(r.LastTime, l.Ranges[last].LastTime)
 			r.Start, r.Stretches = l.Ranges[last].Start, l.Ranges[last].Stretches.plus(r.Stretches...)
 			l.Ranges = l.Ranges[:last]
 		}

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/weir-data/weir/pkg/edits"
 	"github.com/weir-data/weir/pkg/schema"
 )
 
@@ -23,29 +24,33 @@ func (l *Ledger) CheckSpool(datasetID string) error {
 }
 
 // Open makes l the dataset d, or refuses with the difference if it is another.
-// With allowAdditions, a version of the module that adds tables or columns and
-// changes nothing else is taken on.
+// With allowAdditions, a version of the module under which the old rows can stay is taken on.
 func (l *Ledger) Open(d Dataset, allowAdditions bool) error {
 	if !l.Exists() {
-		l.Dataset = d
+		l.Dataset = d.Begun()
 		l.Module.Recipe = Complete(d.Module.Recipe, nil)
 		return nil
 	}
-	l.LayoutRules = max(l.LayoutRules, schema.FirstRules)
+	l.Upgrade()
 	chain, err := l.Module.sameChain(d.Module, allowAdditions)
 	if err != nil {
 		return err
 	}
 	l.Module = chain
-	changed, err := l.compare(d, allowAdditions)
+	evolution := l.evolve(d)
+	changed, err := l.compare(d, evolution, allowAdditions)
 	if err != nil {
 		return err
 	}
 	if changed {
 		d.Module.Recipe = Complete(d.Module.Recipe, exceptions(l.Module.Recipe))
-		l.Module, l.Message, l.Layout = d.Module, d.Message, d.Layout
+		l.takeOn(d, evolution.Layout)
 		// Writers of the old version must come back to Open, and be refused here.
 		l.renew(func(Range) bool { return true })
+	} else {
+		// Format 1 did not record the fields' numbers, by which a renamed one is known.
+		l.Versions = slices.Clone(l.Versions)
+		l.Versions[len(l.Versions)-1].Layout = d.Layout
 	}
 	l.Module.Chain, l.Module.Served = chain.Chain, chain.Served
 	// A repair needs what any run was given, such as a column that a later one made lossy.
@@ -68,27 +73,29 @@ func (l *Ledger) NoteScript(script string) {
 }
 
 // compare reports whether d is an acceptable new version of the dataset.
-func (l *Ledger) compare(d Dataset, allowAdditions bool) (changed bool, err error) {
+func (l *Ledger) compare(d Dataset, evolution schema.Evolution, allowAdditions bool) (changed bool, err error) {
 	was, is := l.Module, d.Module
 	if was.Name != is.Name {
 		return false, Refusef("the dataset is filled by module %q, not %q: %s", was.Name, is.Name, elsewhere)
 	}
-	diff := schema.Diff(l.Layout, d.Layout)
-	if len(diff.Breaking) > 0 {
-		return false, Refusef("the tables differ from the dataset's: %s: %s", strings.Join(diff.Breaking, "; "), elsewhere)
+	if edits.In(l.Layout) != edits.In(d.Layout) {
+		return false, Refusef("the tables differ from the dataset's, since only one of the two has them from SQL: %s", elsewhere)
 	}
-	if l.Layout.Fingerprint() == d.Layout.Fingerprint() && was.Hash == is.Hash {
+	if len(evolution.Breaking) > 0 {
+		return false, Refusef("the tables differ from the dataset's: %s: %s", strings.Join(evolution.Breaking, "; "), elsewhere)
+	}
+	if l.Current().Fingerprint == d.Layout.Fingerprint() && was.Hash == is.Hash {
 		return false, nil
 	}
 	if allowAdditions {
 		return true, nil
 	}
 	const fix = "give --allow-additions to go on with it and keep the rows already loaded, or " + elsewhere
-	if !diff.Empty() {
-		return false, Refusef("this version of module %q adds %s: %s", is.Name, strings.Join(diff.Additions(), ", "), fix)
+	if len(evolution.Changes) > 0 {
+		return false, Refusef("this version of module %q %s: %s", is.Name, strings.Join(evolution.Changes, ", "), fix)
 	}
 	if was.Hash == is.Hash {
-		return false, Refusef("this version of module %q orders its tables or columns differently: %s", is.Name, fix)
+		return false, Refusef("this version of module %q orders its tables or columns differently, or has others optional: %s", is.Name, fix)
 	}
 	return false, Refusef("module %q has hash %s, but the dataset was filled by %s: %s", is.Name, is.Hash, was.Hash, fix)
 }
@@ -103,7 +110,7 @@ type Writer struct {
 
 // Check returns ErrStale unless d is still the dataset that w opened.
 func (w Writer) Check(d Dataset) error {
-	if d.LayoutRules == 0 || w.DatasetID != d.ID || w.ModuleHash != d.Module.Hash || w.Layout != d.Layout.Fingerprint() {
+	if d.LayoutRules == 0 || w.DatasetID != d.ID || w.ModuleHash != d.Module.Hash || w.Layout != d.Current().Fingerprint {
 		return ErrStale
 	}
 	return nil

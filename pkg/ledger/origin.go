@@ -15,10 +15,19 @@ type Origin struct {
 	Revision string `json:"revision,omitempty"`
 }
 
-// Stretch is consecutive blocks of one origin.
+// Writing says how some blocks' rows were stored. It is zero for those of format 1.
+type Writing struct {
+	// Version counts the dataset's versions from 1.
+	Version int `json:"version,omitempty"`
+	// Checksums says that the table of checksums covers the blocks.
+	Checksums bool `json:"checksums,omitempty"`
+}
+
+// Stretch is consecutive blocks that were computed and stored alike.
 type Stretch struct {
 	span.Span
 	Origin
+	Writing
 }
 
 // Stretches are disjoint and in ascending order.
@@ -34,13 +43,13 @@ func (ss Stretches) within(blocks span.Span) (parts Stretches) {
 	return parts
 }
 
-// plus returns ss followed by more, with neighbours of one origin joined.
+// plus returns ss followed by more, with neighbours that are alike joined.
 func (ss Stretches) plus(more ...Stretch) Stretches {
 	ss = slices.Clone(ss)
 	for _, s := range more {
 		switch last := len(ss) - 1; {
 		case s.Empty():
-		case last >= 0 && ss[last].Stop == s.Start && ss[last].Origin == s.Origin:
+		case last >= 0 && ss[last].Stop == s.Start && ss[last].Origin == s.Origin && ss[last].Writing == s.Writing:
 			ss[last].Stop = s.Stop
 		default:
 			ss = append(ss, s)

@@ -13,9 +13,12 @@ import (
 func (l *Ledger) Proto() *loaderv1.Dataset {
 	m := l.Module
 	d := &loaderv1.Dataset{
-		Id: l.ID, Layout: l.Layout.Fingerprint(), LayoutRules: max(l.LayoutRules, schema.FirstRules), Revisions: l.Revisions,
+		Id: l.ID, Layout: l.Current().Fingerprint, LayoutRules: max(l.LayoutRules, schema.FirstRules), Revisions: l.Revisions,
 		Module:      &loaderv1.Module{Package: m.Package, Name: m.Name, Hash: m.Hash, Chain: m.Chain, ServedChain: m.Served, Recipe: m.Recipe},
 		LowestBlock: l.Lowest, Held: l.Held().Proto(), Gaps: l.Gaps().Proto(), Limits: l.Limits.Proto(),
+	}
+	for _, v := range l.Versions {
+		d.Versions = append(d.Versions, &loaderv1.Version{Package: v.Package, Hash: v.Hash, Layout: v.Fingerprint})
 	}
 	for _, r := range l.Ranges {
 		d.Ranges = append(d.Ranges, r.Proto())
@@ -23,12 +26,15 @@ func (l *Ledger) Proto() *loaderv1.Dataset {
 	return d
 }
 
-// FromProto returns the ledger that d describes. It has no layout, of which d has only a fingerprint.
+// FromProto returns the ledger that d describes. It has no layouts, of which d has only fingerprints.
 func FromProto(d *loaderv1.Dataset) *Ledger {
 	l := &Ledger{Dataset: Dataset{ID: d.GetId(), Module: ModuleFromProto(d.GetModule()), LayoutRules: d.GetLayoutRules(), Revisions: d.GetRevisions()}}
 	l.Limits = Limits{InOrder: d.GetLimits().GetInOrder(), FinalOnly: d.GetLimits().GetFinalOnly()}
 	if d != nil {
 		l.Lowest = d.LowestBlock
+	}
+	for _, v := range d.GetVersions() {
+		l.Versions = append(l.Versions, Version{Package: v.GetPackage(), Hash: v.GetHash(), Fingerprint: v.GetLayout()})
 	}
 	for _, r := range d.GetRanges() {
 		l.Ranges = append(l.Ranges, RangeFromProto(r))
@@ -53,7 +59,9 @@ func (r Range) Proto() *loaderv1.Range {
 		Owner: r.Owner, Attempt: r.Attempt, Live: r.Live, Repair: r.Repair, LastBlockTime: r.LastTime,
 	}
 	for _, s := range r.Stretches {
-		described.Stretches = append(described.Stretches, &loaderv1.Stretch{Span: s.Proto(), Origin: &segmentv1.Origin{Rules: s.Rules, Revision: s.Revision}})
+		described.Stretches = append(described.Stretches, &loaderv1.Stretch{
+			Span: s.Proto(), Origin: &segmentv1.Origin{Rules: s.Rules, Revision: s.Revision}, Version: uint32(s.Version), Checksums: s.Checksums,
+		})
 	}
 	return described
 }
@@ -65,7 +73,9 @@ func RangeFromProto(r *loaderv1.Range) Range {
 		Owner: r.GetOwner(), Attempt: r.GetAttempt(), Live: r.GetLive(), Repair: r.GetRepair(), Details: Details{LastTime: r.GetLastBlockTime()},
 	}
 	for _, s := range r.GetStretches() {
-		record.Stretches = append(record.Stretches, Stretch{span.FromProto(s.GetSpan()), Origin{s.GetOrigin().GetRules(), s.GetOrigin().GetRevision()}})
+		record.Stretches = append(record.Stretches, Stretch{
+			span.FromProto(s.GetSpan()), Origin{s.GetOrigin().GetRules(), s.GetOrigin().GetRevision()}, Writing{int(s.GetVersion()), s.GetChecksums()},
+		})
 	}
 	return record
 }
@@ -79,10 +89,11 @@ func positionFromProto(p *segmentv1.Position) Position {
 	return Position{Next: p.GetNextBlock(), Hash: p.GetLastHash(), Cursor: p.GetCursor(), ReversibleFrom: p.GetReversibleFrom()}
 }
 
-// StepOf returns the step that a segment takes. Its owner and attempt are the sender's to fill in.
+// StepOf returns the step that a segment takes. Its owner, attempt and version are the loader's to fill in.
 func StepOf(h *segmentv1.Header) Step {
 	return Step{
 		Segment: h.GetId(), From: positionFromProto(h.GetFrom()), To: positionFromProto(h.GetTo()), Stop: h.GetStopBlock(),
 		Live: h.GetLive(), Origin: Origin{h.GetOrigin().GetRules(), h.GetOrigin().GetRevision()}, LastTime: h.GetLastBlockTime(),
+		Writing: Writing{Checksums: h.GetChecksums()},
 	}
 }

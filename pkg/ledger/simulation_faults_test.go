@@ -318,7 +318,7 @@ func (w *world) storeAsFormat1() bool {
 	w.beginOutage()
 	w.logf("the ledger is of format 1")
 	old := *w.db.ledger
-	old.LayoutRules, old.Ranges = 0, nil
+	old.LayoutRules, old.Layout, old.Versions, old.Ranges = 0, old.Current().Layout, nil, nil
 	for _, r := range w.db.ledger.Ranges {
 		r.Stretches = nil
 		old.Ranges = append(old.Ranges, r.Upgraded())

@@ -16,7 +16,7 @@ type module struct {
 	named, served string
 }
 
-// version has a letter for each column.
+// version has a letter for each column. A capital has another type, which only a dataset that began with it takes.
 type version struct{ name, hash, columns string }
 
 // layoutRules are those of a new dataset. One of format 1 keeps the first.
@@ -38,7 +38,7 @@ func (w *world) vary(m module) module {
 	case 1, 2:
 		m.hash = pick(w, []string{"1", "2"})
 	case 3, 4:
-		m.columns = pick(w, []string{"ab", "ba", "abc", "a"})
+		m.columns = pick(w, []string{"ab", "ba", "abc", "a", "Ab"})
 	default:
 		m.named, m.served = pick(w, []string{"", "ETH", "base"}), pick(w, []string{"", "", "mainnet eth", "mainnet", "base"})
 	}
@@ -48,7 +48,11 @@ func (w *world) vary(m module) module {
 func (v version) layout() schema.Layout {
 	table := schema.Table{Name: "events"}
 	for _, name := range v.columns {
-		table.Columns = append(table.Columns, schema.Column{Name: string(name), Type: schema.Bool})
+		column := schema.Column{Name: strings.ToLower(string(name)), Type: schema.Bool}
+		if name == 'A' {
+			column.Type = schema.Int32
+		}
+		table.Columns = append(table.Columns, column)
 	}
 	return schema.Layout{Tables: []schema.Table{table}}
 }
@@ -73,7 +77,6 @@ func (m module) opened(next module, allowAdditions bool) (_ module, ok bool) {
 		}
 		m.named = next.named
 	}
-	keepsColumns := strings.Trim(m.columns, next.columns) == ""
-	ok = m.version == next.version || allowAdditions && m.name == next.name && keepsColumns
+	ok = m.version == next.version || allowAdditions && m.name == next.name && strings.Contains(m.columns, "A") == strings.Contains(next.columns, "A")
 	return module{next.version, cmp.Or(m.named, next.named), cmp.Or(m.served, next.served)}, ok
 }

@@ -18,7 +18,8 @@ type Step struct {
 	Stop uint64
 	Live bool
 	// Origin is zero in a segment of format 1.
-	Origin Origin
+	Origin  Origin
+	Writing Writing
 	// LastTime is the time of its last block, in Unix milliseconds, or 0.
 	LastTime int64
 }
@@ -51,7 +52,7 @@ func (r Range) Advance(s Step) (Range, error) {
 	}
 	s.To.ReversibleFrom = min(max(s.To.ReversibleFrom, r.ReversibleFrom, r.Start), s.To.Next)
 	r.Position, r.LastSegment, r.Live, r.LastTime = s.To, s.Segment, s.Live, cmp.Or(s.LastTime, r.LastTime)
-	r.Stretches = r.Stretches.within(r.Held()).plus(Stretch{s.Added(), cmp.Or(s.Origin, firstOrigin)})
+	r.Stretches = r.Stretches.within(r.Held()).plus(Stretch{s.Added(), cmp.Or(s.Origin, firstOrigin), s.Writing})
 	if r.Finished() {
 		r.Cursor, r.Owner, r.Attempt, r.Live, r.Repair = "", "", 0, false, false
 	}

@@ -73,6 +73,31 @@ func (t Table) ClickHouseColumns() []SQLColumn {
 	return columns
 }
 
+// Native is how one of a table's ClickHouseColumns is laid out: arrays, outermost first, then any null map, then values.
+type Native struct {
+	// Field is the column's name, or the member's own.
+	Field    string
+	Arrays   int
+	Nullable bool
+	Type     Type
+}
+
+// Natives runs alongside ClickHouseColumns.
+func (t Table) Natives() (all []Native) {
+	for _, c := range t.flatten() {
+		n := Native{Field: c.Name, Nullable: c.Nullable && !c.List, Type: c.Type}
+		if c.List {
+			n.Arrays++
+		}
+		if c.member {
+			n.Arrays++
+			_, n.Field, _ = strings.Cut(c.Name, ".")
+		}
+		all = append(all, n)
+	}
+	return all
+}
+
 type flatColumn struct {
 	Column
 	member bool

@@ -217,7 +217,7 @@ func TestRefusals(t *testing.T) {
 	assert.ErrorContains(t, err, "gives no table")
 }
 
-func TestDiff(t *testing.T) {
+func TestEvolve(t *testing.T) {
 	before := derive(t, shop).Layout
 	stored, err := json.Marshal(before)
 	require.NoError(t, err)
@@ -231,24 +231,36 @@ func TestDiff(t *testing.T) {
 		return derive(t, strings.Replace(shop, from, to, 1)).Layout
 	}
 	grown := edit(`int64 count = 1;`, `bool gift = 9; Note note = 10; message Note { option (schema.table) = {name: "notes"}; string text = 1; } int64 count = 1;`)
-	d := schema.Diff(before, grown)
-	assert.Empty(t, d.Breaking)
+	evolved := schema.Evolve(before, before, grown)
+	assert.Empty(t, evolved.Breaking)
+	d := schema.Diff(before, evolved.Layout)
 	require.Len(t, d.Tables, 1)
 	require.Len(t, d.Columns, 1)
 	assert.Equal(t, []string{"notes", "items"}, []string{d.Tables[0].Name, d.Columns[0].New.Name})
-	assert.Equal(t, []string{"gift Bool"}, spell(d.Columns[0].ClickHouseColumns()))
+	added, retyped := d.Columns[0].ClickHouseColumns()
+	assert.Equal(t, []string{"gift Nullable(Bool)"}, spell(added))
+	assert.Empty(t, retyped)
 	assert.NotEqual(t, before.Fingerprint(), grown.Fingerprint())
 
 	for want, change := range map[string][2]string{
-		`table "items" is gone`: {`name: "items"`, `name: "lines"`},
-		`table "items": column "count" was int64 and is now optional int64`: {"int64 count", "optional int64 count"},
-		`table "items": column "count" is gone`:                             {"int64 count", "int64 total"},
-		`table "items": the unique columns changed from [] to [count]`:      {"count = 1", "count = 1 [(schema.field).unique = true]"},
-		`table "items": the primary key changed from [sku] to []`:           {"sku = 2 [(schema.field).primary_key = true]", "sku = 2"},
-		`table "Orders": the foreign keys changed`:                          {`foreign_key: "customers on id"`, ""},
-		`table "Orders": the ClickHouse order changed`:                      {"descending: true", "descending: false"},
+		`retires table "items", adds table "lines"`:                 {`name: "items"`, `name: "lines"`},
+		`renames column "items.count" to "total"`:                   {"int64 count", "int64 total"},
+		`retires column "items.count", adds column "items.total"`:   {"int64 count = 1", "int64 total = 9"},
+		`retires column "items.count", adds column "items.counted"`: {"int64 count", "bool counted"},
 	} {
-		assert.Contains(t, strings.Join(schema.Diff(before, edit(change[0], change[1])).Breaking, "\n"), want)
+		evolved := schema.Evolve(before, before, edit(change[0], change[1]))
+		assert.Empty(t, evolved.Breaking, want)
+		assert.Equal(t, want, strings.Join(evolved.Changes, ", "))
+	}
+	for want, change := range map[string][2]string{
+		`column "items.count" was int64 and is now uint64`:             {"int64 count", "uint64 count"},
+		`column "items.sku" is gone, and a key`:                        {" sku = 2", " code = 2"},
+		`table "items": the unique columns changed from [] to [count]`: {"count = 1", "count = 1 [(schema.field).unique = true]"},
+		`table "items": the primary key changed from [sku] to []`:      {"sku = 2 [(schema.field).primary_key = true]", "sku = 2"},
+		`table "Orders": the foreign keys changed`:                     {`foreign_key: "customers on id"`, ""},
+		`table "Orders": the ClickHouse order changed`:                 {"descending: true", "descending: false"},
+	} {
+		assert.Contains(t, strings.Join(schema.Evolve(before, before, edit(change[0], change[1])).Breaking, "\n"), want)
 	}
 }
 

@@ -51,6 +51,7 @@ func (d *deriver) draft(m *Message, selective bool) (*draft, error) {
 		if d.columns += 1 + len(c.Members); d.columns > MaxColumns {
 			return nil, fmt.Errorf("the tables have more than %d columns in all: mark fewer messages as tables", MaxColumns)
 		}
+		c.Field = int(field.Number())
 		t.add(c, Source{Field: field}, options)
 		numbers = append(numbers, int(field.Number()))
 	}

@@ -14,7 +14,8 @@ import (
 
 // The names that Weir gives to its own table and columns.
 const (
-	BlocksTable = "_blocks_"
+	BlocksTable    = "_blocks_"
+	ChecksumsTable = ledgerPrefix + "checksums_"
 
 	BlockNumberColumn    = "_block_number_"
 	BlockTimestampColumn = "_block_timestamp_"
@@ -62,6 +63,8 @@ type Column struct {
 	Members []Column `json:"members,omitempty"`
 	// JSONName is a member's key in JSON.
 	JSONName string `json:"json_name,omitempty"`
+	// Field is the number of the field that fills a table's column, by which it is known under another name.
+	Field int `json:"field,omitempty"`
 }
 
 // ForeignKey says that Column holds values of Table's column References.
@@ -130,6 +133,11 @@ func blocksTable() Table {
 	}
 }
 
+// Checksums is the table of package checksum's rows. In a segment it comes after the layout's own.
+func Checksums() Table {
+	return Table{Name: ChecksumsTable, Columns: []Column{{Name: "first_block", Type: Counter}, {Name: "layout", Type: String}, {Name: "sums", Type: String}}}
+}
+
 // BlockColumn names the column that holds a row's block number, in either database.
 func (t Table) BlockColumn() string {
 	if t.Name == BlocksTable {
@@ -177,6 +185,13 @@ func (l Layout) Cyclic() bool {
 
 // Fingerprint is equal for two layouts only if rows encoded for one load into the other.
 func (l Layout) Fingerprint() string {
+	l.Tables = slices.Clone(l.Tables)
+	for i, t := range l.Tables {
+		l.Tables[i].Columns = slices.Clone(t.Columns)
+		for j := range t.Columns {
+			l.Tables[i].Columns[j].Field = 0
+		}
+	}
 	text, _ := json.Marshal(l) //nolint:errchkjson // Strings, numbers and lists of them always marshal.
 	sum := sha256.Sum256(text)
 	return hex.EncodeToString(sum[:16])

@@ -40,7 +40,7 @@ func (t Table) PostgresColumns() []SQLColumn {
 	for _, c := range t.Columns {
 		columns = append(columns, SQLColumn{
 			Name:    postgresName(c.Name, c.Key),
-			Type:    c.postgresType(),
+			Type:    c.PostgresType(),
 			NotNull: t.Name == BlocksTable || c.Key && !c.Nullable,
 		})
 	}
@@ -55,7 +55,8 @@ func (c Column) PostgresElement() string {
 	return postgresTypes[c.Type]
 }
 
-func (c Column) postgresType() string {
+// PostgresType is the column's whole type.
+func (c Column) PostgresType() string {
 	name := c.PostgresElement()
 	if digits := c.Type.Digits(); digits > 0 {
 		name += fmt.Sprintf("(%d,%d)", digits, c.Scale)

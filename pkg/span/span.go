@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sort"
 )
 
 // Open is the Stop of a span that has no end.
@@ -130,5 +131,6 @@ func Only(block uint64) Span { return Span{block, block + 1} }
 
 // Contains reports whether block is in set.
 func (set Set) Contains(block uint64) bool {
-	return slices.ContainsFunc(set, func(s Span) bool { return s.Contains(block) })
+	i := sort.Search(len(set), func(i int) bool { return set[i].Stop > block })
+	return i < len(set) && set[i].Contains(block)
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
+	"github.com/weir-data/weir/pkg/checksum"
 	"github.com/weir-data/weir/pkg/codec"
 	"github.com/weir-data/weir/pkg/edits"
 	"github.com/weir-data/weir/pkg/ledger"
@@ -203,14 +204,17 @@ func (a *agenda) refreshWanted() {
 	a.wanted = a.asked.Minus(span.Union(repairing...))
 }
 
-// compile returns the plan by which segments are encoded. It is fixed once the agenda has started.
-func (a *agenda) compile() (*codec.Plan, error) {
+// compile returns how segments are encoded. It is fixed once the agenda has started.
+func (a *agenda) compile() (rowFormat, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if edits.In(a.memory.schema.Layout) {
-		return codec.Compile(a.memory.schema, edits.Format)
+	derived, format := a.memory.schema, formats[a.memory.Database]
+	if edits.In(derived.Layout) {
+		plan, err := codec.Compile(derived, edits.Format)
+		return rowFormat{Plan: plan}, err
 	}
-	return codec.Compile(a.memory.schema, formats[a.memory.Database])
+	plan, err := codec.Compile(derived, format)
+	return rowFormat{plan, func() *checksum.Summer { return checksum.NewSummer(derived.Layout.Tables, format) }, checksum.Tag(a.memory.Layout)}, err
 }
 
 // lastTime is the time of the highest block that the database holds, as far as is known, or zero.

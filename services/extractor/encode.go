@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/weir-data/weir/pkg/checksum"
 	"github.com/weir-data/weir/pkg/codec"
 )
 
@@ -23,9 +24,16 @@ type event struct {
 
 	// The rest may be read once encoded is closed.
 	encoded chan struct{}
-	rows    *codec.Batch
+	message []byte
+	rows    *blockRows
 	parent  string
 	err     error
+}
+
+// blockRows is one block's rows, with their sums if they get any.
+type blockRows struct {
+	*codec.Batch
+	sums checksum.Sums
 }
 
 func (ev *event) weight() int64 { return min(int64(len(ev.block.Payload)), queuedBytes) }
@@ -47,11 +55,11 @@ type encoder struct {
 }
 
 // startEncoder streams req. The caller reads events, releases each, and closes the encoder.
-func startEncoder(ctx context.Context, source Source, req Request, module Module, plan *codec.Plan, workers int) *encoder {
+func startEncoder(ctx context.Context, source Source, req Request, module Module, format rowFormat, workers int) *encoder {
 	workers = max(workers, 1)
 	e := &encoder{
 		module:  module,
-		batches: sync.Pool{New: func() any { return plan.NewBatch() }},
+		batches: sync.Pool{New: func() any { return &blockRows{Batch: format.NewBatch()} }},
 		room:    semaphore.NewWeighted(queuedBytes),
 		work:    make(chan *event, workers*queuedPerWorker),
 		events:  make(chan *event, workers*queuedPerWorker),
@@ -59,8 +67,14 @@ func startEncoder(ctx context.Context, source Source, req Request, module Module
 	e.streaming, e.stop = context.WithCancel(ctx)
 	for range workers {
 		go func() {
+			var summer *checksum.Summer
+			if format.newSummer != nil {
+				summer = format.newSummer()
+			}
 			for ev := range e.work {
-				ev.err = e.encode(ev)
+				if ev.err = e.encode(ev); ev.rows != nil && summer != nil {
+					ev.rows.sums = summer.Block(ev.rows.sums[:0], ev.rows.Batch)
+				}
 				close(ev.encoded)
 			}
 		}()
@@ -93,16 +107,16 @@ func (e *encoder) encode(ev *event) error {
 	if ev.undo != nil {
 		return nil
 	}
-	b, message := ev.block, ev.block.Payload
-	if e.module.Map != nil {
+	b := ev.block
+	if ev.message = b.Payload; e.module.Map != nil {
 		mapped, err := e.module.Map(b)
 		if err != nil {
 			return fmt.Errorf("block %d: %w", b.Number, err)
 		}
-		message, ev.parent = mapped.Message, mapped.Parent
+		ev.message, ev.parent = mapped.Message, mapped.Parent
 	}
-	ev.rows = e.batches.Get().(*codec.Batch)
-	return ev.rows.Encode(codec.Block{Number: b.Number, Hash: b.Hash, Time: b.Time}, message)
+	ev.rows = e.batches.Get().(*blockRows)
+	return ev.rows.Encode(codec.Block{Number: b.Number, Hash: b.Hash, Time: b.Time}, ev.message)
 }
 
 // release ends an event that has been dealt with.

@@ -52,6 +52,8 @@ type Config struct {
 	// Repair first deletes what the dataset holds of Blocks.
 	Repair         bool
 	AllowAdditions bool
+	// SkipRowCheck starts even if the tables lack the last rows that the ledger claims.
+	SkipRowCheck bool
 	// Prepare, if set, reads and adds to the dataset's notes, before the first block and again after
 	// the last. It returns the held blocks that are outdated. Those in Reloadable are loaded again.
 	Prepare    func(context.Context, *notebook.Book) (outdated span.Set, err error)

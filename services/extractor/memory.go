@@ -97,6 +97,9 @@ func identityOf(dir string) (id identity) {
 	return id
 }
 
+// OwnerOf returns who has written from a spool, or nothing if it is new.
+func OwnerOf(dir string) string { return identityOf(dir).Owner }
+
 func isLost(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, segment.ErrDamaged)
 }

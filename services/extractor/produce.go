@@ -24,23 +24,23 @@ var formats = map[loaderv1.Database]codec.Format{
 
 // produce runs one job after another, until ctx ends or one fails for good.
 func (l *lane) produce(ctx context.Context) error {
-	var plan *codec.Plan
+	var format rowFormat
 	fullDisk := backoff.NewExponentialBackOff()
 	for {
 		next, jobCtx, err := l.agenda.takeJob(ctx)
 		if err != nil {
 			return nil //nolint:nilerr // Ending ctx is how a producer is told to stop.
 		}
-		if plan == nil {
-			if plan, err = l.agenda.compile(); err != nil {
+		if format.Plan == nil {
+			if format, err = l.agenda.compile(); err != nil {
 				return err
 			}
 		}
 
 		l.log.Info("streaming", "blocks", next.Blocks().String(), "from_cursor", next.From.Cursor != "")
 		l.tally.begin(next, l.agenda.missing())
-		sealer := newSealer(l, next, plan)
-		switch err := l.stream(jobCtx, next, plan, sealer); {
+		sealer := newSealer(l, next, format)
+		switch err := l.stream(jobCtx, next, sealer); {
 		case errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT):
 			if sealer.sealed > 0 {
 				fullDisk.Reset()
@@ -62,11 +62,11 @@ func (l *lane) produce(ctx context.Context) error {
 }
 
 // stream runs one job. It returns nil if the job is done, or if ctx ended it.
-func (l *lane) stream(ctx context.Context, j ledger.Job, plan *codec.Plan, s *sealer) error {
+func (l *lane) stream(ctx context.Context, j ledger.Job, s *sealer) error {
 	defer l.tally.producerWaitsOn(nothing)
 	defer s.abort()
 	req := Request{Start: j.From.Next, Cursor: j.From.Cursor, ReversibleFrom: j.From.ReversibleFrom, Stop: j.Stop, FinalOnly: j.FinalOnly}
-	enc := startEncoder(ctx, l.config.Source, req, l.config.Module, plan, l.config.Workers)
+	enc := startEncoder(ctx, l.config.Source, req, l.config.Module, s.format, l.config.Workers)
 	defer enc.close()
 
 	err := s.consume(ctx, enc)

@@ -16,7 +16,7 @@ func (s *shipper) open(ctx context.Context) error {
 	// Only at the start of a run: later they would undo what somebody else has changed since.
 	req := s.openRequest(c.AllowAdditions && !s.opened)
 	if !s.opened {
-		req.Constraints = c.Constraints
+		req.Constraints, req.SkipRowCheck = c.Constraints, c.SkipRowCheck
 	}
 	req.LowestBlock, req.Owner, req.Wanted = c.Lowest, s.memory.Owner, c.Blocks.Hull().Proto()
 	req.Part = c.Part

@@ -27,7 +27,8 @@ const burstWait = 100 * time.Millisecond
 // sealer cuts one job's encoded blocks into segments.
 type sealer struct {
 	*lane
-	stop uint64
+	stop   uint64
+	format rowFormat
 
 	// The open segment goes from one position to the other. They are the same pointer while there is none.
 	from, to *segmentv1.Position
@@ -39,6 +40,9 @@ type sealer struct {
 	writer   *segment.Writer
 	overdue  <-chan time.Time
 	hurried  bool
+	// summed is the lowest block that the checksums do not cover yet.
+	summed   uint64
+	sumsText []byte
 
 	// sealed counts segments, and spooled is the spool's size before the last write.
 	sealed  int
@@ -46,9 +50,9 @@ type sealer struct {
 	behind  bool
 }
 
-func newSealer(l *lane, j ledger.Job, plan *codec.Plan) *sealer {
+func newSealer(l *lane, j ledger.Job, format rowFormat) *sealer {
 	start := j.From.Proto()
-	return &sealer{lane: l, stop: j.Stop, from: start, to: start, rows: plan.NewBatch()}
+	return &sealer{lane: l, stop: j.Stop, format: format, from: start, to: start, rows: format.NewBatch(), summed: j.From.Next}
 }
 
 // consume takes the encoder's events to the end of the stream, and returns how that ended.
@@ -108,17 +112,17 @@ func (s *sealer) checkFollows(b Block, parent string) error {
 	return nil
 }
 
-func (s *sealer) add(b Block, rows *codec.Batch) error {
+func (s *sealer) add(b Block, rows *blockRows) error {
 	if s.from == s.to && s.config.Spool.MaxIdle > 0 {
 		s.overdue = time.After(s.config.Spool.MaxIdle)
 	}
 	s.beginTrace()
 	// A large block is written as it is, so that it is not held twice.
 	if rows.Size() >= chunkSize {
-		if err := s.write(s.rows, rows); err != nil {
+		if err := s.write(s.rows, rows.Batch); err != nil {
 			return err
 		}
-	} else if s.rows.Append(rows); s.rows.Size() >= chunkSize {
+	} else if s.rows.Append(rows.Batch); s.rows.Size() >= chunkSize {
 		if err := s.write(s.rows); err != nil {
 			return err
 		}
@@ -129,6 +133,10 @@ func (s *sealer) add(b Block, rows *codec.Batch) error {
 	}
 	s.blocks++
 	s.live, s.lastTime = b.Live, b.Time.UnixMilli()
+	if err := s.sumUp(b, rows.sums); err != nil {
+		s.abort()
+		return err
+	}
 	s.tally.streamed(b)
 
 	switch final := b.ReversibleFrom > b.Number; {
@@ -205,12 +213,18 @@ func (s *sealer) seal() error {
 	if s.from == s.to {
 		return nil
 	}
+	if err := s.sumUpTo(s.to.GetNextBlock(), nil); err != nil {
+		return err
+	}
 	if err := s.write(s.rows); err != nil {
 		return err
 	}
 	from := proto.CloneOf(s.from)
 	from.Cursor = ""
-	header := &segmentv1.Header{Id: rand.Text(), From: from, To: s.to, StopBlock: s.stop, Live: s.live, Blocks: s.blocks, LastBlockTime: s.lastTime, Origin: s.origin}
+	header := &segmentv1.Header{
+		Id: rand.Text(), From: from, To: s.to, StopBlock: s.stop, Live: s.live, Blocks: s.blocks, LastBlockTime: s.lastTime,
+		Origin: s.origin, Checksums: s.format.newSummer != nil,
+	}
 	s.beginTrace() // An undo has no block to have begun it.
 	describeSegment(s.trace, header)
 	entry, err := s.writer.Seal(header)
@@ -253,5 +267,5 @@ func (s *sealer) abort() {
 	}
 	s.rows.Reset()
 	s.to, s.blocks, s.live, s.lastTime, s.trace, s.writer, s.overdue = s.from, 0, false, 0, nil, nil, nil
-	s.hurried = false
+	s.hurried, s.summed = false, s.from.GetNextBlock()
 }

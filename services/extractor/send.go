@@ -62,7 +62,7 @@ func (s *shipper) send(ctx context.Context, shipped shipment, attempt uint64, si
 		defer func() { _ = reader.Close() }()
 		for _, chunk := range reader.Chunks() {
 			chunks = append(chunks, storedChunk{chunk, reader})
-			if chunk.GetTable() > 0 { // The first is _blocks_.
+			if table := int(chunk.GetTable()); table > 0 && table < len(s.memory.schema.Layout.Tables) { // The others are Weir's own.
 				rows += uint64(chunk.GetRows())
 			}
 		}

@@ -34,13 +34,14 @@ func (s *Server) Apply(stream loaderv1.LoaderService_ApplyServer) error {
 	if err != nil {
 		return err
 	}
-	layout, err := s.layoutFor(ctx, name, writer)
+	known, err := s.layoutFor(ctx, name, writer, step.Attempt)
 	if err != nil {
 		return s.statusOf(name, err)
 	}
+	step.Writing.Version = known.version
 
-	chunks := &chunkStream{stream: stream, tables: len(layout.Tables), left: begin.GetChunks(), large: s.largeChunk}
-	record, took, err := s.apply(ctx, db.Segment{Schema: name, Layout: layout, Step: step, Chunks: chunks, Singly: begin.GetSingly()}, chunks)
+	chunks := &chunkStream{stream: stream, tables: len(known.layout.Tables), left: begin.GetChunks(), large: s.largeChunk}
+	record, took, err := s.apply(ctx, db.Segment{Schema: name, Layout: known.layout, Step: step, Chunks: chunks, Singly: begin.GetSingly()}, chunks)
 	if err != nil {
 		return s.statusOf(name, err)
 	}
@@ -92,30 +93,33 @@ func (s *Server) finishRange(ctx context.Context, name string, writer ledger.Wri
 }
 
 // knownLayout saves a read of the ledger for each segment. It cannot go stale
-// unnoticed: whatever changes a layout also ends every writer's attempt.
+// unnoticed: whatever changes a version gives every writer an attempt of a later epoch.
 type knownLayout struct {
 	dataset ledger.Writer
 	layout  schema.Layout
+	version int
+	epoch   uint64
 }
 
-func (s *Server) layoutFor(ctx context.Context, name string, writer ledger.Writer) (schema.Layout, error) {
+func (s *Server) layoutFor(ctx context.Context, name string, writer ledger.Writer, attempt uint64) (*knownLayout, error) {
 	writer.Owner = ""
 	cached, _ := s.layouts.Load(name)
-	if known, ok := cached.(*knownLayout); ok && known.dataset == writer {
-		return known.layout, nil
+	if known, ok := cached.(*knownLayout); ok && known.dataset == writer && attempt <= known.epoch {
+		return known, nil
 	}
 	l, err := s.db.Read(ctx, name)
 	if errors.Is(err, ledger.ErrNoDataset) {
 		err = ledger.ErrStale
 	}
 	if err != nil {
-		return schema.Layout{}, err
+		return nil, err
 	}
 	if err := writer.Check(l.Dataset); err != nil {
-		return schema.Layout{}, err
+		return nil, err
 	}
-	s.layouts.Store(name, &knownLayout{dataset: writer, layout: l.Layout})
-	return l.Layout, nil
+	known := &knownLayout{dataset: writer, layout: l.Written(), version: len(l.Versions), epoch: l.Epoch}
+	s.layouts.Store(name, known)
+	return known, nil
 }
 
 // keptInSpool names the blocks that a database did not take.

@@ -72,6 +72,9 @@ func (s *Server) open(ctx context.Context, req *loaderv1.OpenRequest,
 		}
 		return l.Resume(req.GetOwner(), wanted)
 	})
+	if err == nil && starting && req.GetOwner() != "" && !req.GetSkipRowCheck() {
+		err = s.checkLastRows(ctx, name, l, wanted)
+	}
 	var notices []string
 	if err == nil && starting {
 		notices, err = s.constraints.Greet(ctx, name, l, wanted)
@@ -131,6 +134,13 @@ func (s *Server) Repair(ctx context.Context, req *loaderv1.RepairRequest) (*load
 	if err := checkSpans(req.GetBlocks()...); err != nil {
 		return nil, err
 	}
+	name, _, err := s.writerOf(ctx, req.GetWriter())
+	if err != nil {
+		return nil, err
+	}
+	if err := s.closeChecksums(ctx, name, span.SetFromProto(req.GetBlocks())); err != nil && !errors.Is(err, ledger.ErrNoDataset) {
+		return nil, s.statusOf(name, err)
+	}
 	dataset, err := s.updateAs(ctx, req.GetWriter(), func(l *ledger.Ledger) error {
 		return l.Repair(req.GetWriter().GetOwner(), span.SetFromProto(req.GetBlocks()))
 	})
@@ -170,7 +180,16 @@ func (s *Server) Status(ctx context.Context, req *loaderv1.StatusRequest) (*load
 		if err != nil {
 			return nil, s.statusOf(name, err)
 		}
-		resp.Datasets = append(resp.Datasets, s.describe(name, l))
+		dataset := s.describe(name, l)
+		if resp.Datasets = append(resp.Datasets, dataset); !req.GetCountRows() {
+			continue
+		}
+		// A role may read the ledger alone, and a broken dataset is when its status is wanted most.
+		if rows, err := s.countRows(ctx, name, l); err != nil {
+			s.log.WarnContext(ctx, "could not count the rows", "schema", name, "error", err)
+		} else {
+			dataset.Rows = &rows
+		}
 	}
 	return &resp, nil
 }

@@ -1,6 +1,7 @@
 // Package mend is work on a dataset that drives an extractor and a loader.
 //
 // A [Repair] loads damaged blocks again, beside whatever else is writing, and checks them once more.
+// [Reload] replaces blocks with the output of another version.
 package mend
 
 import (
@@ -8,31 +9,31 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/dustin/go-humanize/english"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	"github.com/weir-data/weir/pkg/ledger"
-	"github.com/weir-data/weir/pkg/segment"
 	"github.com/weir-data/weir/pkg/span"
 	"github.com/weir-data/weir/services/extractor"
 	"github.com/weir-data/weir/services/verify"
 )
 
+// holesAtOnce keeps the ledger small, which has two records for each.
+const holesAtOnce = 64
+
 // Repair mends the blocks that a check has found damaged.
 type Repair struct {
 	// Config is an extractor for the dataset, and Available the blocks that its source can give.
-	Config    extractor.Config
-	Available span.Set
-	// Run runs an extractor to its end.
-	Run        func(context.Context, extractor.Config) error
+	Config     extractor.Config
+	Available  span.Set
+	Run        Runner
 	ReadLedger func(context.Context) (*ledger.Ledger, error)
 	// Recheck returns how many findings some blocks have.
 	Recheck func(context.Context, *ledger.Ledger, span.Set) (findings uint64, err error)
 	// Report hears of the blocks that are left alone.
 	Report func(verify.Finding)
-	// DropExtra also replaces the disputed blocks, which have something that the source lacks.
+	// DropExtra also replaces the disputed blocks, in which the source may be the one at fault.
 	DropExtra bool
 }
 
@@ -78,21 +79,18 @@ func (r Repair) Mend(ctx context.Context, damaged, disputed span.Set) (o Outcome
 	leave(damaged.Minus(l.Repairable(damaged, noSpool == nil)), "another writer has yet to load it; if that one has gone, run `weir sink` for the range")
 	leave(damaged.Minus(r.Available), "the source does not have it")
 	if !r.DropExtra {
-		leave(disputed, "the source lacks what the dataset has; check it against another, or give --drop-extra-events")
+		leave(disputed, "the source lacks or contradicts what Weir wrote; check it against another, or give --drop-extra-events")
 	}
 	if o.Left = damaged.Minus(o.Reloaded); len(o.Reloaded) == 0 {
 		return o, nil
 	}
 
-	c.Blocks, c.Reloadable, c.Repair, c.FinalOnly, c.ResumeTail, c.Lowest, c.Constraints = o.Reloaded, o.Reloaded, true, true, false, nil, nil
-	err = r.Run(ctx, c)
-	if err == nil || status.Code(err) == codes.FailedPrecondition && !segment.HasSegments(c.Spool.Dir) {
-		err = errors.Join(err, os.RemoveAll(c.Spool.Dir))
+	for holes := range slices.Chunk(o.Reloaded, holesAtOnce) {
+		if err := replace(ctx, c, holes, r.Run); err != nil {
+			return o, err
+		}
 	}
-	if err == nil {
-		l, err = r.ReadLedger(ctx)
-	}
-	if err == nil {
+	if l, err = r.ReadLedger(ctx); err == nil {
 		o.Findings, err = r.Recheck(ctx, l, o.Reloaded)
 	}
 	return o, err

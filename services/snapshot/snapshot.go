@@ -35,7 +35,7 @@ const (
 type Config struct {
 	Schema     string
 	Rows       *db.Reader
-	Store      db.RowStore
+	Store      db.Database
 	ReadLedger func(context.Context) (*ledger.Ledger, error)
 	Chain      *poolstate.Chain
 	Node       *ethnode.Node

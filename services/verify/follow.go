@@ -23,7 +23,6 @@ const (
 // Follower checks blocks as they become final.
 type Follower struct {
 	Checker
-	Schema     string
 	ReadLedger func(context.Context) (*ledger.Ledger, error)
 	// From is the lowest block to check.
 	From   uint64
@@ -146,6 +145,12 @@ func (f *Follower) check(ctx context.Context, l *ledger.Ledger, blocks span.Set)
 	}
 	checkedBlocks.Add(ctx, int64(blocks.Len()), f.labels())
 	t := &f.total
+	for _, what := range found.LeftOut {
+		if !slices.Contains(t.LeftOut, what) {
+			f.Log.WarnContext(ctx, "not checked: "+what)
+		}
+	}
+	t.LeftOut = found.LeftOut
 	t.Checked, t.Damaged = span.Union(append(t.Checked, blocks...)...), span.Union(append(t.Damaged, found.Damaged...)...)
 	t.Rows, t.Events, t.Compared, t.Findings = t.Rows+found.Rows, t.Events+found.Events, t.Compared+found.Compared, t.Findings+found.Findings
 	f.progress.Passed = span.Union(append(f.progress.Passed, blocks...)...).Minus(t.Damaged)

@@ -1,5 +1,5 @@
 // Package verify checks that a dataset is complete: against its ledger, against
-// the counts and bitmaps that it stores of itself, and against a source.
+// the checksums that it stores of itself, and against a source.
 //
 // Make a [Checker], with the [Checks] of the dataset's kind if it has some, and call Check or run a
 // [Follower]. It checks final blocks only, which nothing but a repair changes, so it needs no
@@ -11,8 +11,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/dustin/go-humanize/english"
 
 	"github.com/weir-data/weir/db"
 	"github.com/weir-data/weir/pkg/edits"
@@ -40,26 +38,27 @@ type Result struct {
 	Rows, Events, Compared uint64
 	// Reversible counts the blocks that were left out because they are not final yet.
 	Reversible uint64
+	// LeftOut says what else could not be checked.
+	LeftOut []string
+	// Summed counts the blocks that were given checksums.
+	Summed uint64
 
 	Findings uint64
-	// Damaged is the blocks with a finding. Disputed is those of them that have
-	// events which the source lacks, so that the source may be the one at fault.
+	// Damaged is the blocks with a finding. Disputed is those of them in which the source
+	// lacks something, or differs from rows that are as they were written, and so may be the one at fault.
 	Damaged, Disputed span.Set
-}
-
-// Unchecked says what no check of a dataset looks at, or nothing.
-func Unchecked(d ledger.Dataset) string {
-	if !edits.In(d.Layout) {
-		return ""
-	}
-	return "the rows of your own tables, so a row that is missing, added or changed there is not found; only the ledger and _blocks_ are read"
 }
 
 // Checker checks one dataset.
 type Checker struct {
-	Rows *db.Reader
-	// Checks may be nil.
+	Database db.Database
+	Schema   string
+	Rows     *db.Reader
+	// Checks and Source may be nil.
 	Checks Checks
+	Source *Source
+	// AddChecksums gives them to the blocks that have none, and match the source.
+	AddChecksums bool
 	// Report is given each finding as it is made.
 	Report func(Finding)
 }
@@ -68,14 +67,23 @@ type Checker struct {
 type Checks interface {
 	// Outdated finds the blocks that were computed without something that the dataset's notes or rows now tell.
 	Outdated(context.Context) ([]Finding, error)
-	// Read is given each window before its blocks are checked.
+	// Read is given each window before its blocks are checked or compared.
 	Read(context.Context, Window) error
 	// Check is given each block once, also one that is absent.
 	Check(*Run, *Block)
-	// Comparable returns the blocks that a source can give, if the user has named one.
-	Comparable(context.Context) (span.Set, error)
-	// Compare has the run check some of those, and compares them with the source's.
-	Compare(context.Context, *Run, span.Set) error
+	// Compare is given a block with a source's output for it, and reports whether the two should have the same rows.
+	Compare(run *Run, stored *Block, output []byte) (rowsToo bool, err error)
+	// Varying names the columns and members in which two sound sources may differ.
+	Varying() []string
+	// Explain may ask the source for more about what Compare has found.
+	Explain(context.Context, *Run) error
+}
+
+func (c Checker) varying() []string {
+	if c.Checks == nil {
+		return nil
+	}
+	return c.Checks.Varying()
 }
 
 // Run is one call of Check.
@@ -86,6 +94,9 @@ type Run struct {
 	Window Window
 
 	checker Checker
+	// expiring is the tables whose rows may rightly be gone.
+	expiring []string
+	outdated span.Set
 	// unreported waits to see if the next block has the same problem.
 	unreported Finding
 }
@@ -102,22 +113,48 @@ func (c Checker) Check(ctx context.Context, l *ledger.Ledger, wanted span.Set) (
 	return r.Result, err
 }
 
-func (r *Run) checkHeld(ctx context.Context) error {
-	checks := r.checker.Checks
-	if checks == nil {
-		return r.checkAlone(ctx, r.Checked)
-	}
-	offered, err := checks.Comparable(ctx)
-	if err == nil {
-		err = r.reportOutdated(ctx)
-	}
-	if err == nil {
-		err = r.checkAlone(ctx, r.Checked.Minus(offered))
-	}
-	if err != nil {
+func (r *Run) checkHeld(ctx context.Context) (err error) {
+	c := r.checker
+	if r.expiring, err = db.Expiring(ctx, c.Database, c.Schema, edits.Stored(r.Ledger.Layout)); err != nil {
 		return err
 	}
-	return checks.Compare(ctx, r, r.Checked.Intersect(offered))
+	r.sayWhatIsLeftOut()
+	if err := r.reportOutdated(ctx); err != nil {
+		return err
+	}
+	if err := r.checkAlone(ctx); err != nil || c.Source == nil {
+		return err
+	}
+	return r.compare(ctx)
+}
+
+func (r *Run) sayWhatIsLeftOut() {
+	if edits.In(r.Ledger.Layout) {
+		r.leaveOut("the rows of your own tables, so a row that is missing, added or changed there is not found; only the ledger and _blocks_ are read")
+		return
+	}
+	for _, table := range r.expiring {
+		r.leaveOut("table %s, whose TTL removes rows", table)
+	}
+	if r.checker.Source != nil {
+		return
+	}
+	const fix = "give a source, and --add-checksums"
+	var unsummed span.Set
+	for _, s := range stretches(r.Ledger, r.Checked) {
+		if !s.Checksums {
+			unsummed = unsummed.Plus(s.Span)
+		} else if converted := r.Ledger.Versions[s.Version-1].Converted; len(converted) > 0 {
+			r.leaveOut("the values of %s in blocks %s, since a column has been converted: %s", strings.Join(converted, " and "), s.Span, fix)
+		}
+	}
+	if len(unsummed) > 0 {
+		r.leaveOut("values, and whole blocks that are gone, within blocks %s, which an earlier release loaded with no checksums: %s", unsummed.Hull(), fix)
+	}
+}
+
+func (r *Run) leaveOut(format string, args ...any) {
+	r.LeftOut = append(r.LeftOut, fmt.Sprintf(format, args...))
 }
 
 func (r *Run) reportMissing(wanted span.Set) {
@@ -134,55 +171,17 @@ func (r *Run) reportMissing(wanted span.Set) {
 }
 
 func (r *Run) reportOutdated(ctx context.Context) error {
-	noted := func(s ledger.Stretch) bool { return s.Revision != "" && len(r.Checked.Within(s.Span)) > 0 }
-	if !slices.ContainsFunc(r.Ledger.Ranges, func(record ledger.Range) bool { return slices.ContainsFunc(record.Stretches, noted) }) {
+	if r.checker.Checks == nil || !slices.ContainsFunc(r.Ledger.Stretches(r.Checked), func(s ledger.Stretch) bool { return s.Revision != "" }) {
 		return nil
 	}
 	findings, err := r.checker.Checks.Outdated(ctx)
 	for _, f := range findings {
 		for _, blocks := range r.Checked.Within(f.Blocks) {
 			r.Find(blocks, "%s", f.Problem)
+			r.outdated = r.outdated.Plus(blocks)
 		}
 	}
 	return err
-}
-
-func (r *Run) checkAlone(ctx context.Context, blocks span.Set) error {
-	for _, s := range blocks {
-		for n := s.Start; n < s.Stop; n++ {
-			b, err := r.Stored(ctx, n, s)
-			if err != nil {
-				return err
-			}
-			r.CheckBlock(b)
-		}
-	}
-	return nil
-}
-
-// Stored returns block n of within. It moves the window there, with the block before.
-func (r *Run) Stored(ctx context.Context, n uint64, within span.Span) (_ *Block, err error) {
-	if !r.Window.Contains(n) || n == r.Window.Start && n > 0 {
-		blocks := span.Span{Start: max(n, 1) - 1, Stop: min(n+windowBlocks, within.Stop)}
-		if r.Window, err = readWindow(ctx, r.checker.Rows, r.Ledger.Layout, blocks); err == nil && r.checker.Checks != nil {
-			err = r.checker.Checks.Read(ctx, r.Window)
-		}
-	}
-	return r.Window.At(n), err
-}
-
-// CheckBlock compares what the tables hold of a block with what they say that they hold.
-func (r *Run) CheckBlock(b *Block) {
-	switch r.Rows += b.rows; {
-	case b.Absent():
-	case b.Headers != 1:
-		r.Find(span.Only(b.Number), "_blocks_ has %s of it, not one", english.Plural(b.Headers, "row", ""))
-	case b.rows != b.rowCount && !edits.In(r.Ledger.Layout):
-		r.Find(span.Only(b.Number), "the tables have %s, and _blocks_ counts %d", english.Plural(int(b.rows), "row", ""), b.rowCount)
-	}
-	if r.checker.Checks != nil {
-		r.checker.Checks.Check(r, b)
-	}
 }
 
 // Find reports a problem.

@@ -545,11 +545,15 @@ func (x *Range) GetLastBlockTime() int64 {
 	return 0
 }
 
-// Stretch is consecutive blocks of one origin.
+// Stretch is consecutive blocks that were computed and stored alike.
 type Stretch struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Span          *Span                  `protobuf:"bytes,1,opt,name=span,proto3" json:"span,omitempty"`
-	Origin        *v1.Origin             `protobuf:"bytes,2,opt,name=origin,proto3" json:"origin,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Span   *Span                  `protobuf:"bytes,1,opt,name=span,proto3" json:"span,omitempty"`
+	Origin *v1.Origin             `protobuf:"bytes,2,opt,name=origin,proto3" json:"origin,omitempty"`
+	// Which of the dataset's versions wrote them, counted from 1. Format 1 did not say, and has 0.
+	Version uint32 `protobuf:"varint,3,opt,name=version,proto3" json:"version,omitempty"`
+	// Whether they have checksums.
+	Checksums     bool `protobuf:"varint,4,opt,name=checksums,proto3" json:"checksums,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -598,6 +602,82 @@ func (x *Stretch) GetOrigin() *v1.Origin {
 	return nil
 }
 
+func (x *Stretch) GetVersion() uint32 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *Stretch) GetChecksums() bool {
+	if x != nil {
+		return x.Checksums
+	}
+	return false
+}
+
+// Version is a version of the module that has filled a dataset.
+type Version struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Package string                 `protobuf:"bytes,1,opt,name=package,proto3" json:"package,omitempty"`
+	Hash    string                 `protobuf:"bytes,2,opt,name=hash,proto3" json:"hash,omitempty"`
+	// A fingerprint of the tables that it writes.
+	Layout        string `protobuf:"bytes,3,opt,name=layout,proto3" json:"layout,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Version) Reset() {
+	*x = Version{}
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Version) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Version) ProtoMessage() {}
+
+func (x *Version) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Version.ProtoReflect.Descriptor instead.
+func (*Version) Descriptor() ([]byte, []int) {
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Version) GetPackage() string {
+	if x != nil {
+		return x.Package
+	}
+	return ""
+}
+
+func (x *Version) GetHash() string {
+	if x != nil {
+		return x.Hash
+	}
+	return ""
+}
+
+func (x *Version) GetLayout() string {
+	if x != nil {
+		return x.Layout
+	}
+	return ""
+}
+
 // Dataset is one schema, filled by one module on one chain.
 type Dataset struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -606,7 +686,7 @@ type Dataset struct {
 	Id       string   `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
 	Database Database `protobuf:"varint,3,opt,name=database,proto3,enum=weir.loader.v1.Database" json:"database,omitempty"`
 	Module   *Module  `protobuf:"bytes,4,opt,name=module,proto3" json:"module,omitempty"`
-	// A fingerprint of the tables and their columns.
+	// A fingerprint of the tables and columns that the module writes.
 	Layout string `protobuf:"bytes,5,opt,name=layout,proto3" json:"layout,omitempty"`
 	// The lowest block that anyone has asked for.
 	LowestBlock *uint64  `protobuf:"varint,6,opt,name=lowest_block,json=lowestBlock,proto3,oneof" json:"lowest_block,omitempty"`
@@ -618,15 +698,19 @@ type Dataset struct {
 	// The version of the rules by which its tables are made.
 	LayoutRules uint32 `protobuf:"varint,10,opt,name=layout_rules,json=layoutRules,proto3" json:"layout_rules,omitempty"`
 	// The revisions of its notes, oldest first.
-	Revisions     []string `protobuf:"bytes,11,rep,name=revisions,proto3" json:"revisions,omitempty"`
-	Limits        *Limits  `protobuf:"bytes,12,opt,name=limits,proto3" json:"limits,omitempty"`
+	Revisions []string `protobuf:"bytes,11,rep,name=revisions,proto3" json:"revisions,omitempty"`
+	Limits    *Limits  `protobuf:"bytes,12,opt,name=limits,proto3" json:"limits,omitempty"`
+	// Oldest first. The last is the one that writes now.
+	Versions []*Version `protobuf:"bytes,20,rep,name=versions,proto3" json:"versions,omitempty"`
+	// How many rows the module has emitted for the blocks held, if Status was asked to count them.
+	Rows          *uint64 `protobuf:"varint,21,opt,name=rows,proto3,oneof" json:"rows,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Dataset) Reset() {
 	*x = Dataset{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[6]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -638,7 +722,7 @@ func (x *Dataset) String() string {
 func (*Dataset) ProtoMessage() {}
 
 func (x *Dataset) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[6]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -651,7 +735,7 @@ func (x *Dataset) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Dataset.ProtoReflect.Descriptor instead.
 func (*Dataset) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{6}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Dataset) GetSchema() string {
@@ -738,6 +822,20 @@ func (x *Dataset) GetLimits() *Limits {
 	return nil
 }
 
+func (x *Dataset) GetVersions() []*Version {
+	if x != nil {
+		return x.Versions
+	}
+	return nil
+}
+
+func (x *Dataset) GetRows() uint64 {
+	if x != nil && x.Rows != nil {
+		return *x.Rows
+	}
+	return 0
+}
+
 // Limits is what a dataset's tables allow. Each is the reason why the limit holds, or empty.
 type Limits struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -751,7 +849,7 @@ type Limits struct {
 
 func (x *Limits) Reset() {
 	*x = Limits{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[7]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -763,7 +861,7 @@ func (x *Limits) String() string {
 func (*Limits) ProtoMessage() {}
 
 func (x *Limits) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[7]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -776,7 +874,7 @@ func (x *Limits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limits.ProtoReflect.Descriptor instead.
 func (*Limits) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{7}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Limits) GetInOrder() string {
@@ -800,7 +898,7 @@ type OpenRequest struct {
 	Output *Output                `protobuf:"bytes,3,opt,name=output,proto3" json:"output,omitempty"`
 	// Where the dataset's history should start, at the latest.
 	LowestBlock *uint64 `protobuf:"varint,4,opt,name=lowest_block,json=lowestBlock,proto3,oneof" json:"lowest_block,omitempty"`
-	// Take on a version of the module that at most adds tables or columns.
+	// Take on another version of the module, if the old rows can stay.
 	AllowAdditions bool `protobuf:"varint,5,opt,name=allow_additions,json=allowAdditions,proto3" json:"allow_additions,omitempty"`
 	// The caller's id, if it will write. Its unfinished ranges get a new attempt.
 	Owner string `protobuf:"bytes,6,opt,name=owner,proto3" json:"owner,omitempty"`
@@ -815,14 +913,16 @@ type OpenRequest struct {
 	// The caller is `weir setup`.
 	Setup bool `protobuf:"varint,10,opt,name=setup,proto3" json:"setup,omitempty"`
 	// What is wanted is one part of a range, whose other parts are loaded at the same time.
-	Part          bool `protobuf:"varint,11,opt,name=part,proto3" json:"part,omitempty"`
+	Part bool `protobuf:"varint,11,opt,name=part,proto3" json:"part,omitempty"`
+	// Start even if the tables lack the last rows that the ledger claims.
+	SkipRowCheck  bool `protobuf:"varint,20,opt,name=skip_row_check,json=skipRowCheck,proto3" json:"skip_row_check,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *OpenRequest) Reset() {
 	*x = OpenRequest{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[8]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -834,7 +934,7 @@ func (x *OpenRequest) String() string {
 func (*OpenRequest) ProtoMessage() {}
 
 func (x *OpenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[8]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -847,7 +947,7 @@ func (x *OpenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenRequest.ProtoReflect.Descriptor instead.
 func (*OpenRequest) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{8}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *OpenRequest) GetSchema() string {
@@ -927,6 +1027,13 @@ func (x *OpenRequest) GetPart() bool {
 	return false
 }
 
+func (x *OpenRequest) GetSkipRowCheck() bool {
+	if x != nil {
+		return x.SkipRowCheck
+	}
+	return false
+}
+
 type OpenResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Dataset *Dataset               `protobuf:"bytes,1,opt,name=dataset,proto3" json:"dataset,omitempty"`
@@ -938,7 +1045,7 @@ type OpenResponse struct {
 
 func (x *OpenResponse) Reset() {
 	*x = OpenResponse{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[9]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -950,7 +1057,7 @@ func (x *OpenResponse) String() string {
 func (*OpenResponse) ProtoMessage() {}
 
 func (x *OpenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[9]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -963,7 +1070,7 @@ func (x *OpenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenResponse.ProtoReflect.Descriptor instead.
 func (*OpenResponse) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{9}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *OpenResponse) GetDataset() *Dataset {
@@ -994,7 +1101,7 @@ type Writer struct {
 
 func (x *Writer) Reset() {
 	*x = Writer{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[10]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1006,7 +1113,7 @@ func (x *Writer) String() string {
 func (*Writer) ProtoMessage() {}
 
 func (x *Writer) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[10]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1019,7 +1126,7 @@ func (x *Writer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Writer.ProtoReflect.Descriptor instead.
 func (*Writer) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{10}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Writer) GetSchema() string {
@@ -1071,7 +1178,7 @@ type ClaimRequest struct {
 
 func (x *ClaimRequest) Reset() {
 	*x = ClaimRequest{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[11]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1083,7 +1190,7 @@ func (x *ClaimRequest) String() string {
 func (*ClaimRequest) ProtoMessage() {}
 
 func (x *ClaimRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[11]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1096,7 +1203,7 @@ func (x *ClaimRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimRequest.ProtoReflect.Descriptor instead.
 func (*ClaimRequest) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{11}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ClaimRequest) GetWriter() *Writer {
@@ -1136,7 +1243,7 @@ type ClaimResponse struct {
 
 func (x *ClaimResponse) Reset() {
 	*x = ClaimResponse{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[12]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1148,7 +1255,7 @@ func (x *ClaimResponse) String() string {
 func (*ClaimResponse) ProtoMessage() {}
 
 func (x *ClaimResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[12]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1161,7 +1268,7 @@ func (x *ClaimResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimResponse.ProtoReflect.Descriptor instead.
 func (*ClaimResponse) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{12}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ClaimResponse) GetDataset() *Dataset {
@@ -1187,7 +1294,7 @@ type ApplyRequest struct {
 
 func (x *ApplyRequest) Reset() {
 	*x = ApplyRequest{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[13]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1199,7 +1306,7 @@ func (x *ApplyRequest) String() string {
 func (*ApplyRequest) ProtoMessage() {}
 
 func (x *ApplyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[13]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1212,7 +1319,7 @@ func (x *ApplyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyRequest.ProtoReflect.Descriptor instead.
 func (*ApplyRequest) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{13}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ApplyRequest) GetPart() isApplyRequest_Part {
@@ -1283,7 +1390,7 @@ type ApplyResponse struct {
 
 func (x *ApplyResponse) Reset() {
 	*x = ApplyResponse{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[14]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1295,7 +1402,7 @@ func (x *ApplyResponse) String() string {
 func (*ApplyResponse) ProtoMessage() {}
 
 func (x *ApplyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[14]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1308,7 +1415,7 @@ func (x *ApplyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyResponse.ProtoReflect.Descriptor instead.
 func (*ApplyResponse) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{14}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ApplyResponse) GetRange() *Range {
@@ -1335,7 +1442,7 @@ type SendSingly struct {
 
 func (x *SendSingly) Reset() {
 	*x = SendSingly{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[15]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1347,7 +1454,7 @@ func (x *SendSingly) String() string {
 func (*SendSingly) ProtoMessage() {}
 
 func (x *SendSingly) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[15]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1360,7 +1467,7 @@ func (x *SendSingly) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendSingly.ProtoReflect.Descriptor instead.
 func (*SendSingly) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{15}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{16}
 }
 
 type RepairRequest struct {
@@ -1373,7 +1480,7 @@ type RepairRequest struct {
 
 func (x *RepairRequest) Reset() {
 	*x = RepairRequest{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[16]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1385,7 +1492,7 @@ func (x *RepairRequest) String() string {
 func (*RepairRequest) ProtoMessage() {}
 
 func (x *RepairRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[16]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1398,7 +1505,7 @@ func (x *RepairRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RepairRequest.ProtoReflect.Descriptor instead.
 func (*RepairRequest) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{16}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *RepairRequest) GetWriter() *Writer {
@@ -1424,7 +1531,7 @@ type RepairResponse struct {
 
 func (x *RepairResponse) Reset() {
 	*x = RepairResponse{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[17]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1436,7 +1543,7 @@ func (x *RepairResponse) String() string {
 func (*RepairResponse) ProtoMessage() {}
 
 func (x *RepairResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[17]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1449,7 +1556,7 @@ func (x *RepairResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RepairResponse.ProtoReflect.Descriptor instead.
 func (*RepairResponse) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{17}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *RepairResponse) GetDataset() *Dataset {
@@ -1472,7 +1579,7 @@ type Note struct {
 
 func (x *Note) Reset() {
 	*x = Note{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[18]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1484,7 +1591,7 @@ func (x *Note) String() string {
 func (*Note) ProtoMessage() {}
 
 func (x *Note) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[18]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1497,7 +1604,7 @@ func (x *Note) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Note.ProtoReflect.Descriptor instead.
 func (*Note) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{18}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Note) GetKey() string {
@@ -1530,7 +1637,7 @@ type ReadNotesRequest struct {
 
 func (x *ReadNotesRequest) Reset() {
 	*x = ReadNotesRequest{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[19]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1542,7 +1649,7 @@ func (x *ReadNotesRequest) String() string {
 func (*ReadNotesRequest) ProtoMessage() {}
 
 func (x *ReadNotesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[19]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1555,7 +1662,7 @@ func (x *ReadNotesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadNotesRequest.ProtoReflect.Descriptor instead.
 func (*ReadNotesRequest) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{19}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ReadNotesRequest) GetSchema() string {
@@ -1577,7 +1684,7 @@ type ReadNotesResponse struct {
 
 func (x *ReadNotesResponse) Reset() {
 	*x = ReadNotesResponse{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[20]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1589,7 +1696,7 @@ func (x *ReadNotesResponse) String() string {
 func (*ReadNotesResponse) ProtoMessage() {}
 
 func (x *ReadNotesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[20]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1602,7 +1709,7 @@ func (x *ReadNotesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadNotesResponse.ProtoReflect.Descriptor instead.
 func (*ReadNotesResponse) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{20}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ReadNotesResponse) GetDataset() *Dataset {
@@ -1633,7 +1740,7 @@ type WriteNotesRequest struct {
 
 func (x *WriteNotesRequest) Reset() {
 	*x = WriteNotesRequest{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[21]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1645,7 +1752,7 @@ func (x *WriteNotesRequest) String() string {
 func (*WriteNotesRequest) ProtoMessage() {}
 
 func (x *WriteNotesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[21]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1658,7 +1765,7 @@ func (x *WriteNotesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteNotesRequest.ProtoReflect.Descriptor instead.
 func (*WriteNotesRequest) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{21}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *WriteNotesRequest) GetWriter() *Writer {
@@ -1698,7 +1805,7 @@ type WriteNotesResponse struct {
 
 func (x *WriteNotesResponse) Reset() {
 	*x = WriteNotesResponse{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[22]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1710,7 +1817,7 @@ func (x *WriteNotesResponse) String() string {
 func (*WriteNotesResponse) ProtoMessage() {}
 
 func (x *WriteNotesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[22]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1723,7 +1830,7 @@ func (x *WriteNotesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteNotesResponse.ProtoReflect.Descriptor instead.
 func (*WriteNotesResponse) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{22}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *WriteNotesResponse) GetDataset() *Dataset {
@@ -1743,7 +1850,7 @@ type ReadBackRequest struct {
 
 func (x *ReadBackRequest) Reset() {
 	*x = ReadBackRequest{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[23]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1755,7 +1862,7 @@ func (x *ReadBackRequest) String() string {
 func (*ReadBackRequest) ProtoMessage() {}
 
 func (x *ReadBackRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[23]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1768,7 +1875,7 @@ func (x *ReadBackRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadBackRequest.ProtoReflect.Descriptor instead.
 func (*ReadBackRequest) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{23}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ReadBackRequest) GetSchema() string {
@@ -1795,7 +1902,7 @@ type ReadBackResponse struct {
 
 func (x *ReadBackResponse) Reset() {
 	*x = ReadBackResponse{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[24]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1807,7 +1914,7 @@ func (x *ReadBackResponse) String() string {
 func (*ReadBackResponse) ProtoMessage() {}
 
 func (x *ReadBackResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[24]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1820,7 +1927,7 @@ func (x *ReadBackResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadBackResponse.ProtoReflect.Descriptor instead.
 func (*ReadBackResponse) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{24}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ReadBackResponse) GetLines() []string {
@@ -1833,14 +1940,16 @@ func (x *ReadBackResponse) GetLines() []string {
 type StatusRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// One dataset. When absent, every dataset that the caller may see.
-	Schema        *string `protobuf:"bytes,1,opt,name=schema,proto3,oneof" json:"schema,omitempty"`
+	Schema *string `protobuf:"bytes,1,opt,name=schema,proto3,oneof" json:"schema,omitempty"`
+	// Also count the rows, which reads one row for each block.
+	CountRows     bool `protobuf:"varint,2,opt,name=count_rows,json=countRows,proto3" json:"count_rows,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *StatusRequest) Reset() {
 	*x = StatusRequest{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[25]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1852,7 +1961,7 @@ func (x *StatusRequest) String() string {
 func (*StatusRequest) ProtoMessage() {}
 
 func (x *StatusRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[25]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1865,7 +1974,7 @@ func (x *StatusRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusRequest.ProtoReflect.Descriptor instead.
 func (*StatusRequest) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{25}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *StatusRequest) GetSchema() string {
@@ -1873,6 +1982,13 @@ func (x *StatusRequest) GetSchema() string {
 		return *x.Schema
 	}
 	return ""
+}
+
+func (x *StatusRequest) GetCountRows() bool {
+	if x != nil {
+		return x.CountRows
+	}
+	return false
 }
 
 type StatusResponse struct {
@@ -1884,7 +2000,7 @@ type StatusResponse struct {
 
 func (x *StatusResponse) Reset() {
 	*x = StatusResponse{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[26]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1896,7 +2012,7 @@ func (x *StatusResponse) String() string {
 func (*StatusResponse) ProtoMessage() {}
 
 func (x *StatusResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[26]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1909,7 +2025,7 @@ func (x *StatusResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusResponse.ProtoReflect.Descriptor instead.
 func (*StatusResponse) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{26}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *StatusResponse) GetDatasets() []*Dataset {
@@ -1934,7 +2050,7 @@ type ApplyRequest_Begin struct {
 
 func (x *ApplyRequest_Begin) Reset() {
 	*x = ApplyRequest_Begin{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[27]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1946,7 +2062,7 @@ func (x *ApplyRequest_Begin) String() string {
 func (*ApplyRequest_Begin) ProtoMessage() {}
 
 func (x *ApplyRequest_Begin) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[27]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1959,7 +2075,7 @@ func (x *ApplyRequest_Begin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyRequest_Begin.ProtoReflect.Descriptor instead.
 func (*ApplyRequest_Begin) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{13, 0}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{14, 0}
 }
 
 func (x *ApplyRequest_Begin) GetWriter() *Writer {
@@ -2043,10 +2159,16 @@ const file_weir_loader_v1_loader_proto_rawDesc = "" +
 	"\x04live\x18\x06 \x01(\bR\x04live\x12\x16\n" +
 	"\x06repair\x18\a \x01(\bR\x06repair\x125\n" +
 	"\tstretches\x18\b \x03(\v2\x17.weir.loader.v1.StretchR\tstretches\x12&\n" +
-	"\x0flast_block_time\x18\t \x01(\x03R\rlastBlockTime\"d\n" +
+	"\x0flast_block_time\x18\t \x01(\x03R\rlastBlockTime\"\x9c\x01\n" +
 	"\aStretch\x12(\n" +
 	"\x04span\x18\x01 \x01(\v2\x14.weir.loader.v1.SpanR\x04span\x12/\n" +
-	"\x06origin\x18\x02 \x01(\v2\x17.weir.segment.v1.OriginR\x06origin\"\xdc\x03\n" +
+	"\x06origin\x18\x02 \x01(\v2\x17.weir.segment.v1.OriginR\x06origin\x12\x18\n" +
+	"\aversion\x18\x03 \x01(\rR\aversion\x12\x1c\n" +
+	"\tchecksums\x18\x04 \x01(\bR\tchecksums\"O\n" +
+	"\aVersion\x12\x18\n" +
+	"\apackage\x18\x01 \x01(\tR\apackage\x12\x12\n" +
+	"\x04hash\x18\x02 \x01(\tR\x04hash\x12\x16\n" +
+	"\x06layout\x18\x03 \x01(\tR\x06layout\"\xb3\x04\n" +
 	"\aDataset\x12\x16\n" +
 	"\x06schema\x18\x01 \x01(\tR\x06schema\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x124\n" +
@@ -2060,12 +2182,15 @@ const file_weir_loader_v1_loader_proto_rawDesc = "" +
 	"\flayout_rules\x18\n" +
 	" \x01(\rR\vlayoutRules\x12\x1c\n" +
 	"\trevisions\x18\v \x03(\tR\trevisions\x12.\n" +
-	"\x06limits\x18\f \x01(\v2\x16.weir.loader.v1.LimitsR\x06limitsB\x0f\n" +
-	"\r_lowest_block\"B\n" +
+	"\x06limits\x18\f \x01(\v2\x16.weir.loader.v1.LimitsR\x06limits\x123\n" +
+	"\bversions\x18\x14 \x03(\v2\x17.weir.loader.v1.VersionR\bversions\x12\x17\n" +
+	"\x04rows\x18\x15 \x01(\x04H\x01R\x04rows\x88\x01\x01B\x0f\n" +
+	"\r_lowest_blockB\a\n" +
+	"\x05_rows\"B\n" +
 	"\x06Limits\x12\x19\n" +
 	"\bin_order\x18\x01 \x01(\tR\ainOrder\x12\x1d\n" +
 	"\n" +
-	"final_only\x18\x02 \x01(\tR\tfinalOnly\"\xb8\x03\n" +
+	"final_only\x18\x02 \x01(\tR\tfinalOnly\"\xde\x03\n" +
 	"\vOpenRequest\x12\x16\n" +
 	"\x06schema\x18\x01 \x01(\tR\x06schema\x12.\n" +
 	"\x06module\x18\x02 \x01(\v2\x16.weir.loader.v1.ModuleR\x06module\x12.\n" +
@@ -2079,7 +2204,8 @@ const file_weir_loader_v1_loader_proto_rawDesc = "" +
 	"dataset_id\x18\t \x01(\tR\tdatasetId\x12\x14\n" +
 	"\x05setup\x18\n" +
 	" \x01(\bR\x05setup\x12\x12\n" +
-	"\x04part\x18\v \x01(\bR\x04partB\x0f\n" +
+	"\x04part\x18\v \x01(\bR\x04part\x12$\n" +
+	"\x0eskip_row_check\x18\x14 \x01(\bR\fskipRowCheckB\x0f\n" +
 	"\r_lowest_block\"[\n" +
 	"\fOpenResponse\x121\n" +
 	"\adataset\x18\x01 \x01(\v2\x17.weir.loader.v1.DatasetR\adataset\x12\x18\n" +
@@ -2141,9 +2267,11 @@ const file_weir_loader_v1_loader_proto_rawDesc = "" +
 	"\x06schema\x18\x01 \x01(\tR\x06schema\x12,\n" +
 	"\x06blocks\x18\x02 \x03(\v2\x14.weir.loader.v1.SpanR\x06blocks\"(\n" +
 	"\x10ReadBackResponse\x12\x14\n" +
-	"\x05lines\x18\x01 \x03(\tR\x05lines\"7\n" +
+	"\x05lines\x18\x01 \x03(\tR\x05lines\"V\n" +
 	"\rStatusRequest\x12\x1b\n" +
-	"\x06schema\x18\x01 \x01(\tH\x00R\x06schema\x88\x01\x01B\t\n" +
+	"\x06schema\x18\x01 \x01(\tH\x00R\x06schema\x88\x01\x01\x12\x1d\n" +
+	"\n" +
+	"count_rows\x18\x02 \x01(\bR\tcountRowsB\t\n" +
 	"\a_schema\"E\n" +
 	"\x0eStatusResponse\x123\n" +
 	"\bdatasets\x18\x01 \x03(\v2\x17.weir.loader.v1.DatasetR\bdatasets*T\n" +
@@ -2175,7 +2303,7 @@ func file_weir_loader_v1_loader_proto_rawDescGZIP() []byte {
 }
 
 var file_weir_loader_v1_loader_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_weir_loader_v1_loader_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
+var file_weir_loader_v1_loader_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
 var file_weir_loader_v1_loader_proto_goTypes = []any{
 	(Database)(0),                          // 0: weir.loader.v1.Database
 	(*Span)(nil),                           // 1: weir.loader.v1.Span
@@ -2184,96 +2312,98 @@ var file_weir_loader_v1_loader_proto_goTypes = []any{
 	(*Output)(nil),                         // 4: weir.loader.v1.Output
 	(*Range)(nil),                          // 5: weir.loader.v1.Range
 	(*Stretch)(nil),                        // 6: weir.loader.v1.Stretch
-	(*Dataset)(nil),                        // 7: weir.loader.v1.Dataset
-	(*Limits)(nil),                         // 8: weir.loader.v1.Limits
-	(*OpenRequest)(nil),                    // 9: weir.loader.v1.OpenRequest
-	(*OpenResponse)(nil),                   // 10: weir.loader.v1.OpenResponse
-	(*Writer)(nil),                         // 11: weir.loader.v1.Writer
-	(*ClaimRequest)(nil),                   // 12: weir.loader.v1.ClaimRequest
-	(*ClaimResponse)(nil),                  // 13: weir.loader.v1.ClaimResponse
-	(*ApplyRequest)(nil),                   // 14: weir.loader.v1.ApplyRequest
-	(*ApplyResponse)(nil),                  // 15: weir.loader.v1.ApplyResponse
-	(*SendSingly)(nil),                     // 16: weir.loader.v1.SendSingly
-	(*RepairRequest)(nil),                  // 17: weir.loader.v1.RepairRequest
-	(*RepairResponse)(nil),                 // 18: weir.loader.v1.RepairResponse
-	(*Note)(nil),                           // 19: weir.loader.v1.Note
-	(*ReadNotesRequest)(nil),               // 20: weir.loader.v1.ReadNotesRequest
-	(*ReadNotesResponse)(nil),              // 21: weir.loader.v1.ReadNotesResponse
-	(*WriteNotesRequest)(nil),              // 22: weir.loader.v1.WriteNotesRequest
-	(*WriteNotesResponse)(nil),             // 23: weir.loader.v1.WriteNotesResponse
-	(*ReadBackRequest)(nil),                // 24: weir.loader.v1.ReadBackRequest
-	(*ReadBackResponse)(nil),               // 25: weir.loader.v1.ReadBackResponse
-	(*StatusRequest)(nil),                  // 26: weir.loader.v1.StatusRequest
-	(*StatusResponse)(nil),                 // 27: weir.loader.v1.StatusResponse
-	(*ApplyRequest_Begin)(nil),             // 28: weir.loader.v1.ApplyRequest.Begin
-	(*descriptorpb.FileDescriptorSet)(nil), // 29: google.protobuf.FileDescriptorSet
-	(*v1.Position)(nil),                    // 30: weir.segment.v1.Position
-	(*v1.Origin)(nil),                      // 31: weir.segment.v1.Origin
-	(*ConstraintPolicy)(nil),               // 32: weir.loader.v1.ConstraintPolicy
-	(*v1.Chunk)(nil),                       // 33: weir.segment.v1.Chunk
-	(*durationpb.Duration)(nil),            // 34: google.protobuf.Duration
-	(*v1.Header)(nil),                      // 35: weir.segment.v1.Header
+	(*Version)(nil),                        // 7: weir.loader.v1.Version
+	(*Dataset)(nil),                        // 8: weir.loader.v1.Dataset
+	(*Limits)(nil),                         // 9: weir.loader.v1.Limits
+	(*OpenRequest)(nil),                    // 10: weir.loader.v1.OpenRequest
+	(*OpenResponse)(nil),                   // 11: weir.loader.v1.OpenResponse
+	(*Writer)(nil),                         // 12: weir.loader.v1.Writer
+	(*ClaimRequest)(nil),                   // 13: weir.loader.v1.ClaimRequest
+	(*ClaimResponse)(nil),                  // 14: weir.loader.v1.ClaimResponse
+	(*ApplyRequest)(nil),                   // 15: weir.loader.v1.ApplyRequest
+	(*ApplyResponse)(nil),                  // 16: weir.loader.v1.ApplyResponse
+	(*SendSingly)(nil),                     // 17: weir.loader.v1.SendSingly
+	(*RepairRequest)(nil),                  // 18: weir.loader.v1.RepairRequest
+	(*RepairResponse)(nil),                 // 19: weir.loader.v1.RepairResponse
+	(*Note)(nil),                           // 20: weir.loader.v1.Note
+	(*ReadNotesRequest)(nil),               // 21: weir.loader.v1.ReadNotesRequest
+	(*ReadNotesResponse)(nil),              // 22: weir.loader.v1.ReadNotesResponse
+	(*WriteNotesRequest)(nil),              // 23: weir.loader.v1.WriteNotesRequest
+	(*WriteNotesResponse)(nil),             // 24: weir.loader.v1.WriteNotesResponse
+	(*ReadBackRequest)(nil),                // 25: weir.loader.v1.ReadBackRequest
+	(*ReadBackResponse)(nil),               // 26: weir.loader.v1.ReadBackResponse
+	(*StatusRequest)(nil),                  // 27: weir.loader.v1.StatusRequest
+	(*StatusResponse)(nil),                 // 28: weir.loader.v1.StatusResponse
+	(*ApplyRequest_Begin)(nil),             // 29: weir.loader.v1.ApplyRequest.Begin
+	(*descriptorpb.FileDescriptorSet)(nil), // 30: google.protobuf.FileDescriptorSet
+	(*v1.Position)(nil),                    // 31: weir.segment.v1.Position
+	(*v1.Origin)(nil),                      // 32: weir.segment.v1.Origin
+	(*ConstraintPolicy)(nil),               // 33: weir.loader.v1.ConstraintPolicy
+	(*v1.Chunk)(nil),                       // 34: weir.segment.v1.Chunk
+	(*durationpb.Duration)(nil),            // 35: google.protobuf.Duration
+	(*v1.Header)(nil),                      // 36: weir.segment.v1.Header
 }
 var file_weir_loader_v1_loader_proto_depIdxs = []int32{
 	3,  // 0: weir.loader.v1.Module.recipe:type_name -> weir.loader.v1.Recipe
-	29, // 1: weir.loader.v1.Output.files:type_name -> google.protobuf.FileDescriptorSet
+	30, // 1: weir.loader.v1.Output.files:type_name -> google.protobuf.FileDescriptorSet
 	1,  // 2: weir.loader.v1.Range.span:type_name -> weir.loader.v1.Span
-	30, // 3: weir.loader.v1.Range.position:type_name -> weir.segment.v1.Position
+	31, // 3: weir.loader.v1.Range.position:type_name -> weir.segment.v1.Position
 	6,  // 4: weir.loader.v1.Range.stretches:type_name -> weir.loader.v1.Stretch
 	1,  // 5: weir.loader.v1.Stretch.span:type_name -> weir.loader.v1.Span
-	31, // 6: weir.loader.v1.Stretch.origin:type_name -> weir.segment.v1.Origin
+	32, // 6: weir.loader.v1.Stretch.origin:type_name -> weir.segment.v1.Origin
 	0,  // 7: weir.loader.v1.Dataset.database:type_name -> weir.loader.v1.Database
 	2,  // 8: weir.loader.v1.Dataset.module:type_name -> weir.loader.v1.Module
 	5,  // 9: weir.loader.v1.Dataset.ranges:type_name -> weir.loader.v1.Range
 	1,  // 10: weir.loader.v1.Dataset.held:type_name -> weir.loader.v1.Span
 	1,  // 11: weir.loader.v1.Dataset.gaps:type_name -> weir.loader.v1.Span
-	8,  // 12: weir.loader.v1.Dataset.limits:type_name -> weir.loader.v1.Limits
-	2,  // 13: weir.loader.v1.OpenRequest.module:type_name -> weir.loader.v1.Module
-	4,  // 14: weir.loader.v1.OpenRequest.output:type_name -> weir.loader.v1.Output
-	1,  // 15: weir.loader.v1.OpenRequest.wanted:type_name -> weir.loader.v1.Span
-	32, // 16: weir.loader.v1.OpenRequest.constraints:type_name -> weir.loader.v1.ConstraintPolicy
-	7,  // 17: weir.loader.v1.OpenResponse.dataset:type_name -> weir.loader.v1.Dataset
-	11, // 18: weir.loader.v1.ClaimRequest.writer:type_name -> weir.loader.v1.Writer
-	1,  // 19: weir.loader.v1.ClaimRequest.wanted:type_name -> weir.loader.v1.Span
-	7,  // 20: weir.loader.v1.ClaimResponse.dataset:type_name -> weir.loader.v1.Dataset
-	28, // 21: weir.loader.v1.ApplyRequest.begin:type_name -> weir.loader.v1.ApplyRequest.Begin
-	33, // 22: weir.loader.v1.ApplyRequest.chunk:type_name -> weir.segment.v1.Chunk
-	5,  // 23: weir.loader.v1.ApplyResponse.range:type_name -> weir.loader.v1.Range
-	34, // 24: weir.loader.v1.ApplyResponse.took:type_name -> google.protobuf.Duration
-	11, // 25: weir.loader.v1.RepairRequest.writer:type_name -> weir.loader.v1.Writer
-	1,  // 26: weir.loader.v1.RepairRequest.blocks:type_name -> weir.loader.v1.Span
-	7,  // 27: weir.loader.v1.RepairResponse.dataset:type_name -> weir.loader.v1.Dataset
-	7,  // 28: weir.loader.v1.ReadNotesResponse.dataset:type_name -> weir.loader.v1.Dataset
-	19, // 29: weir.loader.v1.ReadNotesResponse.notes:type_name -> weir.loader.v1.Note
-	11, // 30: weir.loader.v1.WriteNotesRequest.writer:type_name -> weir.loader.v1.Writer
-	19, // 31: weir.loader.v1.WriteNotesRequest.notes:type_name -> weir.loader.v1.Note
-	1,  // 32: weir.loader.v1.WriteNotesRequest.explains:type_name -> weir.loader.v1.Span
-	7,  // 33: weir.loader.v1.WriteNotesResponse.dataset:type_name -> weir.loader.v1.Dataset
-	1,  // 34: weir.loader.v1.ReadBackRequest.blocks:type_name -> weir.loader.v1.Span
-	7,  // 35: weir.loader.v1.StatusResponse.datasets:type_name -> weir.loader.v1.Dataset
-	11, // 36: weir.loader.v1.ApplyRequest.Begin.writer:type_name -> weir.loader.v1.Writer
-	35, // 37: weir.loader.v1.ApplyRequest.Begin.header:type_name -> weir.segment.v1.Header
-	9,  // 38: weir.loader.v1.LoaderService.Open:input_type -> weir.loader.v1.OpenRequest
-	12, // 39: weir.loader.v1.LoaderService.Claim:input_type -> weir.loader.v1.ClaimRequest
-	14, // 40: weir.loader.v1.LoaderService.Apply:input_type -> weir.loader.v1.ApplyRequest
-	17, // 41: weir.loader.v1.LoaderService.Repair:input_type -> weir.loader.v1.RepairRequest
-	20, // 42: weir.loader.v1.LoaderService.ReadNotes:input_type -> weir.loader.v1.ReadNotesRequest
-	22, // 43: weir.loader.v1.LoaderService.WriteNotes:input_type -> weir.loader.v1.WriteNotesRequest
-	24, // 44: weir.loader.v1.LoaderService.ReadBack:input_type -> weir.loader.v1.ReadBackRequest
-	26, // 45: weir.loader.v1.LoaderService.Status:input_type -> weir.loader.v1.StatusRequest
-	10, // 46: weir.loader.v1.LoaderService.Open:output_type -> weir.loader.v1.OpenResponse
-	13, // 47: weir.loader.v1.LoaderService.Claim:output_type -> weir.loader.v1.ClaimResponse
-	15, // 48: weir.loader.v1.LoaderService.Apply:output_type -> weir.loader.v1.ApplyResponse
-	18, // 49: weir.loader.v1.LoaderService.Repair:output_type -> weir.loader.v1.RepairResponse
-	21, // 50: weir.loader.v1.LoaderService.ReadNotes:output_type -> weir.loader.v1.ReadNotesResponse
-	23, // 51: weir.loader.v1.LoaderService.WriteNotes:output_type -> weir.loader.v1.WriteNotesResponse
-	25, // 52: weir.loader.v1.LoaderService.ReadBack:output_type -> weir.loader.v1.ReadBackResponse
-	27, // 53: weir.loader.v1.LoaderService.Status:output_type -> weir.loader.v1.StatusResponse
-	46, // [46:54] is the sub-list for method output_type
-	38, // [38:46] is the sub-list for method input_type
-	38, // [38:38] is the sub-list for extension type_name
-	38, // [38:38] is the sub-list for extension extendee
-	0,  // [0:38] is the sub-list for field type_name
+	9,  // 12: weir.loader.v1.Dataset.limits:type_name -> weir.loader.v1.Limits
+	7,  // 13: weir.loader.v1.Dataset.versions:type_name -> weir.loader.v1.Version
+	2,  // 14: weir.loader.v1.OpenRequest.module:type_name -> weir.loader.v1.Module
+	4,  // 15: weir.loader.v1.OpenRequest.output:type_name -> weir.loader.v1.Output
+	1,  // 16: weir.loader.v1.OpenRequest.wanted:type_name -> weir.loader.v1.Span
+	33, // 17: weir.loader.v1.OpenRequest.constraints:type_name -> weir.loader.v1.ConstraintPolicy
+	8,  // 18: weir.loader.v1.OpenResponse.dataset:type_name -> weir.loader.v1.Dataset
+	12, // 19: weir.loader.v1.ClaimRequest.writer:type_name -> weir.loader.v1.Writer
+	1,  // 20: weir.loader.v1.ClaimRequest.wanted:type_name -> weir.loader.v1.Span
+	8,  // 21: weir.loader.v1.ClaimResponse.dataset:type_name -> weir.loader.v1.Dataset
+	29, // 22: weir.loader.v1.ApplyRequest.begin:type_name -> weir.loader.v1.ApplyRequest.Begin
+	34, // 23: weir.loader.v1.ApplyRequest.chunk:type_name -> weir.segment.v1.Chunk
+	5,  // 24: weir.loader.v1.ApplyResponse.range:type_name -> weir.loader.v1.Range
+	35, // 25: weir.loader.v1.ApplyResponse.took:type_name -> google.protobuf.Duration
+	12, // 26: weir.loader.v1.RepairRequest.writer:type_name -> weir.loader.v1.Writer
+	1,  // 27: weir.loader.v1.RepairRequest.blocks:type_name -> weir.loader.v1.Span
+	8,  // 28: weir.loader.v1.RepairResponse.dataset:type_name -> weir.loader.v1.Dataset
+	8,  // 29: weir.loader.v1.ReadNotesResponse.dataset:type_name -> weir.loader.v1.Dataset
+	20, // 30: weir.loader.v1.ReadNotesResponse.notes:type_name -> weir.loader.v1.Note
+	12, // 31: weir.loader.v1.WriteNotesRequest.writer:type_name -> weir.loader.v1.Writer
+	20, // 32: weir.loader.v1.WriteNotesRequest.notes:type_name -> weir.loader.v1.Note
+	1,  // 33: weir.loader.v1.WriteNotesRequest.explains:type_name -> weir.loader.v1.Span
+	8,  // 34: weir.loader.v1.WriteNotesResponse.dataset:type_name -> weir.loader.v1.Dataset
+	1,  // 35: weir.loader.v1.ReadBackRequest.blocks:type_name -> weir.loader.v1.Span
+	8,  // 36: weir.loader.v1.StatusResponse.datasets:type_name -> weir.loader.v1.Dataset
+	12, // 37: weir.loader.v1.ApplyRequest.Begin.writer:type_name -> weir.loader.v1.Writer
+	36, // 38: weir.loader.v1.ApplyRequest.Begin.header:type_name -> weir.segment.v1.Header
+	10, // 39: weir.loader.v1.LoaderService.Open:input_type -> weir.loader.v1.OpenRequest
+	13, // 40: weir.loader.v1.LoaderService.Claim:input_type -> weir.loader.v1.ClaimRequest
+	15, // 41: weir.loader.v1.LoaderService.Apply:input_type -> weir.loader.v1.ApplyRequest
+	18, // 42: weir.loader.v1.LoaderService.Repair:input_type -> weir.loader.v1.RepairRequest
+	21, // 43: weir.loader.v1.LoaderService.ReadNotes:input_type -> weir.loader.v1.ReadNotesRequest
+	23, // 44: weir.loader.v1.LoaderService.WriteNotes:input_type -> weir.loader.v1.WriteNotesRequest
+	25, // 45: weir.loader.v1.LoaderService.ReadBack:input_type -> weir.loader.v1.ReadBackRequest
+	27, // 46: weir.loader.v1.LoaderService.Status:input_type -> weir.loader.v1.StatusRequest
+	11, // 47: weir.loader.v1.LoaderService.Open:output_type -> weir.loader.v1.OpenResponse
+	14, // 48: weir.loader.v1.LoaderService.Claim:output_type -> weir.loader.v1.ClaimResponse
+	16, // 49: weir.loader.v1.LoaderService.Apply:output_type -> weir.loader.v1.ApplyResponse
+	19, // 50: weir.loader.v1.LoaderService.Repair:output_type -> weir.loader.v1.RepairResponse
+	22, // 51: weir.loader.v1.LoaderService.ReadNotes:output_type -> weir.loader.v1.ReadNotesResponse
+	24, // 52: weir.loader.v1.LoaderService.WriteNotes:output_type -> weir.loader.v1.WriteNotesResponse
+	26, // 53: weir.loader.v1.LoaderService.ReadBack:output_type -> weir.loader.v1.ReadBackResponse
+	28, // 54: weir.loader.v1.LoaderService.Status:output_type -> weir.loader.v1.StatusResponse
+	47, // [47:55] is the sub-list for method output_type
+	39, // [39:47] is the sub-list for method input_type
+	39, // [39:39] is the sub-list for extension type_name
+	39, // [39:39] is the sub-list for extension extendee
+	0,  // [0:39] is the sub-list for field type_name
 }
 
 func init() { file_weir_loader_v1_loader_proto_init() }
@@ -2282,21 +2412,21 @@ func file_weir_loader_v1_loader_proto_init() {
 		return
 	}
 	file_weir_loader_v1_constraints_proto_init()
-	file_weir_loader_v1_loader_proto_msgTypes[6].OneofWrappers = []any{}
-	file_weir_loader_v1_loader_proto_msgTypes[8].OneofWrappers = []any{}
-	file_weir_loader_v1_loader_proto_msgTypes[13].OneofWrappers = []any{
+	file_weir_loader_v1_loader_proto_msgTypes[7].OneofWrappers = []any{}
+	file_weir_loader_v1_loader_proto_msgTypes[9].OneofWrappers = []any{}
+	file_weir_loader_v1_loader_proto_msgTypes[14].OneofWrappers = []any{
 		(*ApplyRequest_Begin_)(nil),
 		(*ApplyRequest_Chunk)(nil),
 		(*ApplyRequest_Piece)(nil),
 	}
-	file_weir_loader_v1_loader_proto_msgTypes[25].OneofWrappers = []any{}
+	file_weir_loader_v1_loader_proto_msgTypes[26].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_loader_v1_loader_proto_rawDesc), len(file_weir_loader_v1_loader_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   28,
+			NumMessages:   29,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
