@@ -47,7 +47,7 @@ func (a *arena) upstream() []contender {
 	}
 	run := func(args ...string) *harness.Process {
 		cmd := exec.Command(binary, append([]string{"sink", "postgres"}, args...)...)
-		cmd.Dir = a.t.TempDir()
+		cmd.Dir, cmd.Env = a.t.TempDir(), append(os.Environ(), "TZ=UTC")
 		p := harness.StartCommand(a.t, cmd)
 		for !p.Exited() { // It may outlast the harness's patience.
 			time.Sleep(10 * time.Millisecond)
@@ -61,7 +61,7 @@ func (a *arena) upstream() []contender {
 		run("setup", a.pkg, "--dsn", dsn)
 		harness.Query(a.t, dsn, "CHECKPOINT")
 		start()
-		return clientCPU{client: cpuOf(run(append(a.toTheEnd(), a.pkg, "-e", chain.Address(), "--plaintext", "--dsn", dsn)...))}
+		return clientCPU{client: cpuOf(run(append(a.toTheEnd(), a.pkg, "-e", chain.Address(), "--plaintext", "--prometheus-addr=", "--dsn", dsn)...))}
 	}}}
 }
 

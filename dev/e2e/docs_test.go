@@ -15,7 +15,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/weir-data/weir/dev/dbchanges"
 	"github.com/weir-data/weir/dev/harness"
+	"github.com/weir-data/weir/dev/scripted"
 	"github.com/weir-data/weir/dev/testdb"
 )
 
@@ -141,6 +143,8 @@ func TestTheManualsCommandsRun(t *testing.T) {
 	for page, want := range map[string]struct {
 		// onlyTranscripts leaves out the sh blocks, which need a real chain or a node.
 		onlyTranscripts bool
+		// sqlPackage makes my.spkg one with a schema.sql.
+		sqlPackage bool
 		// printed is besides what the page shows.
 		printed []string
 	}{
@@ -150,20 +154,26 @@ func TestTheManualsCommandsRun(t *testing.T) {
 		"access.md":               {printed: []string{"weir.loader.v1.ConstraintsService"}},
 		"from-substreams-sink.md": {printed: []string{"rows=1000 "}},
 		"observing.md":            {},
+		"sql-packages.md":         {sqlPackage: true},
 		"streaming.md":            {onlyTranscripts: true},
 		"tables.md":               {onlyTranscripts: true},
 		"verify.md":               {onlyTranscripts: true},
 	} {
 		t.Run(page, func(t *testing.T) {
 			t.Parallel()
-			chain, dsn := startOrders(t, 1000), testdb.Postgres(t)
+			orders, dsn := startOrders(t, 1000), testdb.Postgres(t)
+			chain, pkg := orders.Server, orders.pkg
+			if want.sqlPackage {
+				payload := dbchanges.Payload(dbchanges.Generator{Rows: 3, Keys: 20}.Mixed)
+				chain, pkg = scripted.Start(t, scripted.Options{First: 1, Head: 1000, Payload: payload}), dbchanges.WritePackage(t, dbchanges.Schema)
+			}
 			places := strings.NewReplacer("postgres://weir@localhost/weir", dsn, "HOST:443", chain.Endpoint(),
 				"127.0.0.1:7474", harness.FreeAddr(t), "127.0.0.1:7475", harness.FreeAddr(t), "127.0.0.1:9102", harness.FreeAddr(t))
 			sh := newShell(t, "DSN="+dsn, "ENDPOINT="+chain.Endpoint())
 			loaderCert, loaderKey := harness.Certificate(t)
 			clientCert, clientKey := harness.Certificate(t)
 			for name, path := range map[string]string{
-				"my.spkg": chain.pkg, "deploy": filepath.Join(harness.Root(), "deploy"),
+				"my.spkg": pkg, "deploy": filepath.Join(harness.Root(), "deploy"),
 				"loader.crt": loaderCert, "loader.key": loaderKey, "ca.crt": loaderCert,
 				"client.crt": clientCert, "client.key": clientKey, "clients.crt": clientCert,
 			} {

@@ -176,7 +176,7 @@ func (r *rig) stallWriter() {
 	stalled, wake := make(chan struct{}), make(chan struct{})
 	marker := r.commitMarker()
 	if r.random.IntN(2) == 0 {
-		marker = []byte("fills") // In the midst of its rows.
+		marker = []byte(r.table) // In the midst of its rows.
 	}
 	former := *r.live
 	former.toDatabase.trap.Store(&trap{marker: marker, before: func() { close(stalled); <-wake }})

@@ -1,11 +1,13 @@
 package soak
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -14,7 +16,6 @@ import (
 	"github.com/weir-data/weir/dev/harness"
 	"github.com/weir-data/weir/dev/scripted"
 	"github.com/weir-data/weir/dev/testdb"
-	"github.com/weir-data/weir/dev/workload"
 )
 
 const (
@@ -29,9 +30,9 @@ type rig struct {
 	t      *testing.T
 	random *rand.Rand
 	chain  *scripted.Server
-	pkg    string
 	server *testdb.Server
 	dsn    string
+	dataset
 
 	live, backfill *writer
 	// history is where the live extractor starts, and filled where the backfill's latest run stops.
@@ -51,27 +52,36 @@ type writer struct {
 	*route
 	spoolRoot string
 	blocks    []string
+	// schema is empty for the DSN's.
+	schema string
 	// oldSpool is a copy of the spool from some time ago, or empty.
 	oldSpool string
 }
 
-func newRig(t *testing.T, server *testdb.Server, history uint64) *rig {
+func newRig(t *testing.T, server *testdb.Server, d dataset, history uint64) *rig {
 	r := &rig{
 		t: t, random: rand.New(rand.NewPCG(*seed, 0)), server: server, dsn: server.Database(t), history: history,
-		chain: scripted.Start(t, scripted.Options{Head: history + finalityLag, FinalityLag: finalityLag, Payload: workload.Nested.Blocks(10)}),
-		pkg:   scripted.WritePackage(t, workload.Nested.Output(), 0),
+		chain:   scripted.Start(t, scripted.Options{Head: history + finalityLag, FinalityLag: finalityLag, Payload: d.payload}),
+		dataset: d,
 	}
 	t.Cleanup(func() {
 		if r.snapshot != nil {
 			require.NoError(t, r.snapshot.Remove())
 		}
 	})
-	harness.Run(t, "setup", r.pkg, "-s", "0", "--dsn", r.dsn)
+	r.setUp(r.dsn)
 	r.live = &writer{route: r.newRoute(), spoolRoot: t.TempDir(), blocks: []string{"-s", fmt.Sprint(history)}}
-	r.backfill = &writer{route: r.newRoute(), spoolRoot: t.TempDir()}
+	r.backfill = &writer{route: r.newRoute(), spoolRoot: t.TempDir(), schema: d.backfillSchema}
 	r.start(r.live)
 	r.nextRound()
 	return r
+}
+
+func (r *rig) setUp(dsn string) {
+	harness.Run(r.t, "setup", r.pkg, "-s", fmt.Sprint(r.first), "--dsn", dsn, "--schema", r.backfillSchema)
+	if r.backfillSchema != "" {
+		harness.Run(r.t, "setup", r.pkg, "-s", fmt.Sprint(r.history), "--dsn", dsn)
+	}
 }
 
 func (r *rig) newRoute() *route {
@@ -84,14 +94,14 @@ func (r *rig) newRoute() *route {
 }
 
 func (r *rig) start(w *writer) {
-	args := []string{"extractor", r.pkg, "-e", r.chain.Endpoint(), "--loader", w.toLoader.addr, "--spool-dir", w.spoolRoot, "--db-write-max-size", "8KB"}
+	args := []string{"extractor", r.pkg, "-e", r.chain.Endpoint(), "--loader", w.toLoader.addr, "--spool-dir", w.spoolRoot, "--schema", w.schema, "--db-write-max-size", "8KB"}
 	w.Process = harness.Start(r.t, append(args, w.blocks...)...)
 }
 
-// nextRound runs the backfill again, a little further. It always starts at 0, and so mends what a restore has lost.
+// nextRound runs the backfill again, a little further. It always starts at the first block, and so mends what a restore has lost.
 func (r *rig) nextRound() {
 	r.filled = min(r.filled+roundSize, r.history)
-	r.backfill.blocks = []string{"-s", "0", "-t", fmt.Sprint(r.filled)}
+	r.backfill.blocks = []string{"-s", fmt.Sprint(r.first), "-t", fmt.Sprint(r.filled)}
 	r.start(r.backfill)
 }
 
@@ -122,7 +132,7 @@ func (r *rig) until(what string, happened func() bool) {
 
 func (r *rig) pick() *writer { return []*writer{r.live, r.backfill}[r.random.IntN(2)] }
 
-func (w *writer) spool() string { return filepath.Join(w.spoolRoot, "default") }
+func (w *writer) spool() string { return filepath.Join(w.spoolRoot, cmp.Or(w.schema, "default")) }
 
 func (w *writer) segments() []string {
 	paths, _ := filepath.Glob(filepath.Join(w.spool(), "*.weirseg"))
@@ -159,12 +169,15 @@ func (r *rig) check() {
 	})
 
 	fresh := r.server.Database(r.t)
+	r.setUp(fresh)
 	sink := []string{"sink", r.pkg, "-e", r.chain.Endpoint(), "--dsn", fresh, "--apply-constraints", "manual"}
-	harness.Run(r.t, append(sink, "-t", fmt.Sprint(r.filled))...)
+	harness.Run(r.t, append(sink, "--schema", r.backfillSchema, "-t", fmt.Sprint(r.filled))...)
 	undisturbed := harness.Start(r.t, append(sink, "-s", fmt.Sprint(r.history))...)
 	// By the ledger, since ClickHouse shows one table's rows before the next one's.
 	undisturbed.Until("it is at the head", func() bool { return harness.DatasetIn(r.t, fresh).Ranges.Hull().Stop > r.chain.Head() })
 	undisturbed.Kill()
-	harness.RequireSame(r.t, harness.Dump(r.t, fresh, ""), harness.Dump(r.t, r.dsn, ""))
+	for _, schema := range slices.Compact([]string{"", r.backfillSchema}) {
+		harness.RequireSame(r.t, harness.Dump(r.t, fresh, schema), harness.Dump(r.t, r.dsn, schema))
+	}
 	require.NoError(r.t, r.server.DropDatabase(fresh))
 }

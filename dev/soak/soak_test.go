@@ -21,11 +21,18 @@ var (
 )
 
 func TestFaultsLeaveTheTablesOfAnUndisturbedRun(t *testing.T) {
-	for name, start := range map[string]func(testing.TB) *testdb.Server{"postgres": testdb.NewPostgres, "clickhouse": testdb.NewClickHouse} {
+	for name, c := range map[string]struct {
+		server  func(testing.TB) *testdb.Server
+		dataset func(*testing.T) dataset
+	}{
+		"postgres":         {testdb.NewPostgres, nestedRows},
+		"clickhouse":       {testdb.NewClickHouse, nestedRows},
+		"postgres-changes": {testdb.NewPostgres, changedRows},
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			// The history is full about halfway, so that PostgreSQL meets the rest with its constraints being built, or built.
-			soak(t, newRig(t, start(t), uint64(*count/4+1)*roundSize))
+			soak(t, newRig(t, c.server(t), c.dataset(t), uint64(*count/4+1)*roundSize))
 		})
 	}
 }
@@ -53,7 +60,11 @@ func soak(t *testing.T, r *rig) {
 	r.nextRound()
 	r.check()
 
-	require.Equal(t, span.Set{{Stop: r.chain.Head() + 1}}, harness.DatasetIn(t, r.dsn).Ranges)
+	held := span.Span{Stop: r.chain.Head() + 1}
+	if r.backfillSchema != "" {
+		held.Start = r.history
+	}
+	require.Equal(t, span.Set{held}, harness.DatasetIn(t, r.dsn).Ranges)
 	ledger := "_weir_ranges_"
 	if harness.IsClickHouse(r.dsn) {
 		ledger = "_weir_ledger_"
@@ -67,7 +78,7 @@ func soak(t *testing.T, r *rig) {
 
 func TestAPassWhoseLoaderStallsStopsNoWriter(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, testdb.NewPostgres(t), 2*roundSize) // The second round is never run, so no pass starts by itself.
+	r := newRig(t, testdb.NewPostgres(t), nestedRows(t), 2*roundSize) // The second round is never run, so no pass starts by itself.
 	r.backfill.Succeeds()
 	wake := make(chan struct{})
 	defer close(wake)
