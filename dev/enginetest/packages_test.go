@@ -67,26 +67,25 @@ type decoding struct {
 	rows           func(tx message) [][]string
 }
 
-// The tables are those of pinax-network/substreams-evm.
+// The packages are those of pinax-network/substreams-evm. Its later releases for transfers need RPC.
 func TestPackagesGiveTheRowsOfAnIndependentDecode(t *testing.T) {
 	chain, blocks, provided := mainnet(t)
 	blocks = blocks[:provided]
 	engine := enginetest.Start(t, chain.Name, enginetest.Bury(t, blocks))
 	blockRange := []string{"-s", "1", "-t", fmt.Sprint(1 + len(blocks))}
+	decoded := decodeBlocks(t, packages(t, "evm-postgres-nfts-*.spkg")[0], blocks)
 
-	for pattern, decodings := range map[string][]decoding{
-		"*-transfers-*.spkg": {
+	for name, decodings := range map[string][]decoding{
+		"evm-postgres-transfers-v0.3.2.spkg": {
 			{"erc20_transfers", `tx_hash, tx_from, tx_nonce, log_address, log_ordinal, "from", "to", amount`, erc20("Transfer")},
 			{"erc20_approvals", `tx_hash, tx_from, tx_nonce, log_address, log_ordinal, owner, spender, value`, erc20("Approval")},
 		},
-		"*-contracts-*.spkg": {{"contracts", `transaction_hash, "from", "to", ordinal, address, code, code_hash, input`, creations}},
+		"evm-postgres-contracts-v0.4.0.spkg": {{"contracts", `transaction_hash, "from", "to", ordinal, address, code, code_hash, input`, creations}},
 	} {
-		pkg := packages(t, pattern)[0]
-		t.Run(filepath.Base(pkg), func(t *testing.T) {
-			dsn := testdb.Postgres(t)
+		t.Run(name, func(t *testing.T) {
+			pkg, dsn := packages(t, name)[0], testdb.Postgres(t)
 			harness.Run(t, "setup", pkg, "-s", "1", "--dsn", dsn)
 			harness.Run(t, append([]string{"sink", pkg, "-e", engine.Endpoint, "--dsn", dsn}, blockRange...)...)
-			decoded := decodeBlocks(t, pkg, blocks)
 			for _, d := range decodings {
 				want := d.all(decoded)
 				require.NotEmpty(t, want)
