@@ -116,6 +116,7 @@ func (f *auditFlags) choose(ctx context.Context, d *openDataset) (span.Set, erro
 }
 
 // repairAudited first sees that the source has all the events of the blocks that it is to replace.
+// It may contradict their values: the node has already.
 func (f *auditFlags) repairAudited(ctx context.Context, a *app, d *openDataset, auditor audit.Auditor, damaged span.Set, out io.Writer) error {
 	checker, err := f.checker(ctx, a, d, true, out)
 	if err != nil {

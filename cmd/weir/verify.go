@@ -129,7 +129,7 @@ func (f *verifyFlags) once(ctx context.Context, a *app, d *openDataset, checker 
 	checker.Source = nil
 	switch {
 	case result.Findings > 0 && f.repair:
-		err = f.mend(ctx, a, d, result.Damaged, result.Disputed, out, func(ctx context.Context, l *ledger.Ledger, reloaded span.Set) (uint64, error) {
+		err = f.mend(ctx, a, d, result.Damaged, result.Disputed.Plus(result.Contradicted...), out, func(ctx context.Context, l *ledger.Ledger, reloaded span.Set) (uint64, error) {
 			again, err := checker.Check(ctx, l, reloaded)
 			return again.Findings, err
 		})

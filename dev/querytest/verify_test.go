@@ -169,9 +169,10 @@ func TestDamageIsNamedAndRepaired(t *testing.T) {
 			return "the manifest's bitmap for uniswap_v3_swap does not hold"
 		})
 		d.update(manifest, "parent_hash = '0xbad'", "_block_number_ = 140")
-		blocks, want = append(blocks, "blocks 139-140"), append(want, "blocks 139-140: they do not chain")
+		blocks, want = append(blocks, "block 140", "blocks 139-140"), append(want, "blocks 139-140: they do not chain")
 		altered, swap := swapFrom(t, 160)
 		d.alterSlot(altered, swap.Pool)
+		blocks, want = append(blocks, "block 160"), append(want, "block 160: table "+changeset+" has other values than Weir wrote")
 
 		printed := findings(t, verify...)
 		for _, line := range want {
@@ -185,7 +186,7 @@ func TestDamageIsNamedAndRepaired(t *testing.T) {
 
 		// The dataset knows its own chain and module.
 		repair := []string{"--repair", "-e", p.Endpoint()}
-		require.Contains(t, harness.Run(t, append(verify, repair...)...), "Reloaded and checked 9 blocks: 0 findings")
+		require.Contains(t, harness.Run(t, append(append(verify, "-t", "150"), repair...)...), "Reloaded and checked 9 blocks: 0 findings")
 		require.Contains(t, harness.Run(t, append(append(audit, "-s", "150"), repair...)...), "Reloaded and checked 1 block: 0 findings")
 		harness.RequireSame(t, fresh, harness.Dump(t, dsn, ""))
 	})
@@ -223,6 +224,21 @@ func TestAnEventThatTheSourceDropped(t *testing.T) {
 		require.Contains(t, printed, "not repaired: the source lacks")
 		harness.RequireSame(t, fresh, harness.Dump(t, dsn, ""))
 		harness.Run(t, "verify", "--dsn", dsn, "-e", faulty.Endpoint(), "--repair", "--drop-extra-events")
+	})
+}
+
+// A source can lose a v4 pool's row and keep its events, and the manifest then counts what is left.
+func TestAChangesetRowThatTheSourceDropped(t *testing.T) {
+	t.Parallel()
+	sound, faulty := startProvider(t, providerOptions{baseBelow: chainLength}), startProvider(t, providerOptions{baseBelow: chainLength, edit: func(cut *poolstatev1.Block) {
+		cut.Pools = slices.DeleteFunc(cut.Pools, func(p *poolstatev1.Pool) bool { return len(p.GetId()) == 32 })
+	}})
+	harness.EachDatabase(t, func(t *testing.T, dsn string) {
+		faulty.load(t, dsn, "db_out", span.Span{Stop: 60})
+		harness.Run(t, "verify", "--dsn", dsn)
+		require.Regexp(t, "table "+changeset+` has \d+ rows?, and the source gives`, findings(t, "verify", "--dsn", dsn, "-e", sound.Endpoint()))
+		harness.Run(t, "verify", "--dsn", dsn, "-e", sound.Endpoint(), "--repair")
+		harness.Run(t, "verify", "--dsn", dsn, "-e", sound.Endpoint())
 	})
 }
 
@@ -304,15 +320,15 @@ func TestAnotherPackageAndARepairThatIsCutShort(t *testing.T) {
 		fresh := harness.Dump(t, dsn, "")
 		require.Contains(t, harness.Run(t, "verify", "--dsn", dsn), "Checked 20,050 blocks (0-20049), with 210 rows: 0 findings")
 		require.Contains(t, findings(t, "verify", "--dsn", dsn, "-t", "20060"), "blocks 20050-20059: not loaded")
-		require.Contains(t, harness.Fail(t, "verify", "--dsn", dsn, "-e", server.Endpoint()), "--endpoint has no effect")
+		require.Contains(t, harness.Run(t, "verify", "--dsn", dsn, "-e", server.Endpoint()), "compared 20,050 blocks with the source: 0 findings")
 
 		damager{t, dsn}.delete("fees", "_block_number_ IN (3000, 20000)")
-		require.Contains(t, findings(t, "verify", "--dsn", dsn), "block 20000: the tables have 6 rows, and _blocks_ counts 10")
+		require.Contains(t, findings(t, "verify", "--dsn", dsn), "block 20000: table fees has 0 rows, and Weir wrote 4")
 
 		server.FailAt(3000, status.Error(codes.InvalidArgument, "no more"))
 		moved := pkg + ".moved.spkg"
 		require.NoError(t, os.Rename(pkg, moved))
-		repair := harness.Start(t, "verify", "--dsn", dsn, "-e", server.Endpoint(), "--repair", "--package", moved)
+		repair := harness.Start(t, "verify", "--dsn", dsn, "-e", server.Endpoint(), "--repair", "--damaged-only", "--package", moved)
 		require.Contains(t, repair.Fails(), "no more")
 		repair.Again().Succeeds()
 		harness.RequireSame(t, fresh, harness.Dump(t, dsn, ""))

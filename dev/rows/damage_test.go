@@ -155,12 +155,11 @@ func (v vandal) spoilRows() {
 
 	// One block goes from every table that the module fills, and another from Weir's own too.
 	for _, own := range []bool{false, true} {
-		block := v.choose("M0", "true", "_blocks_")
+		block := v.choose("M0", "true", "every")
 		v.run("DELETE FROM _blocks_ WHERE number = %d", block)
 		for table := range harness.Dump(v.t, v.dsn, "") {
-			if table != "_blocks_" && len(v.run(`SELECT 1 FROM "%s" WHERE _block_number_ = %d`, table, block)) > 0 {
+			if table != "_blocks_" {
 				v.run(`DELETE FROM "%s" WHERE _block_number_ = %d`, table, block)
-				v.want[block] = append(v.want[block], table)
 			}
 		}
 		if own {

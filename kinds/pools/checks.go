@@ -88,7 +88,7 @@ func (c *checks) Check(run *verify.Run, stored *verify.Block) {
 	switch b := c.blocks[stored.Number]; {
 	case c.module == poolstate.KeysOut:
 	case b.Absent():
-		run.Find(span.Only(b.Number), "missing from every table")
+		run.Find(span.Only(b.Number), verify.Missing)
 	default:
 		b.checkManifest(run)
 		b.checkParent(run)

@@ -13,6 +13,9 @@ import (
 	"github.com/weir-data/weir/pkg/span"
 )
 
+// Missing is the problem of a block that should have rows, and has none.
+const Missing = "missing from every table"
+
 // stretches returns those of some blocks, joined where only their origins differ.
 func stretches(l *ledger.Ledger, blocks span.Set) (all ledger.Stretches) {
 	for _, s := range l.Stretches(blocks) {
@@ -61,6 +64,8 @@ func (r *Run) checkSums(how reading, b *Block) {
 		r.Find(here, "missing from %s", schema.ChecksumsTable)
 	case b.claims > 1 || len(b.written) > 0 && b.written[len(b.written)-1].Table >= how.hashed:
 		r.Find(here, "damaged in %s", schema.ChecksumsTable)
+	case b.Absent() && len(b.written) > 0 && len(r.expiring) == 0:
+		r.Find(here, Missing)
 	case !slices.Equal(b.stored, b.written):
 		for i, table := range how.tables {
 			switch stored, written := b.stored.Of(i), b.written.Of(i); {

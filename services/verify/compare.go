@@ -161,9 +161,11 @@ func (c *comparison) compareRows(b *Block, given checksum.Sums) {
 			c.Find(here, "table %s has other values than the source gives", table.Name)
 		}
 	}
-	lacks = lacks && (c.Checksums || givenRows < b.rowCount) && !c.outdated.Contains(b.Number)
-	if lacks || differs && c.Checksums && sound && !gains {
+	switch {
+	case lacks && (c.Checksums || givenRows < b.rowCount) && !c.outdated.Contains(b.Number):
 		c.Disputed = AppendSpan(c.Disputed, here)
+	case differs && c.Checksums && sound && !gains:
+		c.Contradicted = AppendSpan(c.Contradicted, here)
 	}
 }
 

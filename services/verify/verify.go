@@ -44,9 +44,9 @@ type Result struct {
 	Summed uint64
 
 	Findings uint64
-	// Damaged is the blocks with a finding. Disputed is those of them in which the source
-	// lacks something, or differs from rows that are as they were written, and so may be the one at fault.
-	Damaged, Disputed span.Set
+	// Damaged is the blocks with a finding. The source may be the one at fault in those of them that are
+	// Disputed, where it lacks something, or Contradicted, where it differs from rows that are as they were written.
+	Damaged, Disputed, Contradicted span.Set
 }
 
 // Checker checks one dataset.
@@ -109,7 +109,7 @@ func (c Checker) Check(ctx context.Context, l *ledger.Ledger, wanted span.Set) (
 	r.Reversible = wanted.Intersect(l.Held()).Len() - r.Checked.Len()
 	err := r.checkHeld(ctx)
 	r.flush()
-	r.Damaged, r.Disputed = span.Union(r.Damaged...), span.Union(r.Disputed...)
+	r.Damaged, r.Disputed, r.Contradicted = span.Union(r.Damaged...), span.Union(r.Disputed...), span.Union(r.Contradicted...)
 	return r.Result, err
 }
 
@@ -189,7 +189,7 @@ func (r *Run) Find(blocks span.Span, format string, args ...any) {
 	r.Damaged = AppendSpan(r.Damaged, blocks)
 	// Text from a damaged row must not pass for a line of its own.
 	problem := strings.Join(strings.Fields(fmt.Sprintf(format, args...)), " ")
-	if r.unreported.Problem == problem && r.unreported.Blocks.Stop == blocks.Start {
+	if r.unreported.Problem == problem && (r.unreported.Blocks.Stop == blocks.Start || r.unreported.Blocks.Stop == blocks.Stop) {
 		r.unreported.Blocks.Stop = blocks.Stop
 		return
 	}
