@@ -101,9 +101,10 @@ func TestPackagesGiveTheRowsOfAnIndependentDecode(t *testing.T) {
 	}
 }
 
+// requireSameAsUpstream has that sink flush every block, or it would lose a range that ends in one with no output.
 func requireSameAsUpstream(t *testing.T, binary, pkg, dsn string, flags []string) {
 	theirs := testdb.Postgres(t)
-	for _, args := range [][]string{{"setup"}, append(flags, "--plaintext", "--prometheus-addr=")} {
+	for _, args := range [][]string{{"setup"}, append(flags, "--plaintext", "--prometheus-addr=", "--batch-block-flush-interval=1")} {
 		cmd := exec.Command(binary, slices.Concat([]string{"sink", "postgres"}, args, []string{pkg, "--dsn", theirs})...)
 		cmd.Dir, cmd.Env = t.TempDir(), append(os.Environ(), "TZ=UTC")
 		harness.StartCommand(t, cmd).Succeeds()
