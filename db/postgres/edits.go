@@ -92,7 +92,7 @@ func (pg *Database) runScript(ctx context.Context, r records, script db.Script, 
 		}
 		return err
 	}
-	if _, err := l.Plan(l.Epoch+1, update); err != nil {
+	if _, err := l.Plan(db.NextEpoch(l.Epoch), update); err != nil {
 		return err
 	}
 	if !l.Exists() && !script.KeepRows {

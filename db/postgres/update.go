@@ -111,7 +111,7 @@ func (r records) plan(ctx context.Context, update func(*ledger.Ledger) error) (l
 		if err != nil {
 			return ledger.Change{}, err
 		}
-		change, err := l.Plan(l.Epoch+1, update)
+		change, err := l.Plan(db.NextEpoch(l.Epoch), update)
 		if err != nil {
 			return ledger.Change{}, err
 		}
