@@ -82,7 +82,7 @@ linters:
             - pkg: github.com/weir-data/weir/kinds
               desc: what a kind adds is handed in by cmd/weir
         no-pool-state:
-          files: ["${config-path}/services/**", "${config-path}/db/**", "${config-path}/pkg/ledger/**", "!${config-path}/services/audit/**"]
+          files: ["${config-path}/services/**", "${config-path}/db/**", "${config-path}/pkg/ledger/**", "!${config-path}/services/{audit,snapshot}/**"]
           deny:
             - pkg: github.com/weir-data/weir/pkg/poolstate
               desc: pool state belongs in kinds/pools

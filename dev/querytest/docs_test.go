@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -64,7 +65,7 @@ func TestThreeCommandsFromAKeyToTVL(t *testing.T) {
 	start := func(line string) *harness.Process {
 		weir, shell := harness.Command(t), exec.Command("bash", "-c", exports+"; exec "+strings.TrimSuffix(line, "&"))
 		path := strings.Join([]string{filepath.Dir(weir.Path), filepath.Dir(testdb.Tool(t, "postgres")), os.Getenv("PATH")}, ":")
-		shell.Dir, shell.Env = weir.Dir, append(weir.Env, "PATH="+path, "PSQLRC="+os.DevNull)
+		shell.Dir, shell.Env = weir.Dir, slices.Concat(weir.Env, []string{"PATH=" + path, "PSQLRC=" + os.DevNull})
 		return harness.StartCommand(t, shell)
 	}
 	p.await(t, start(commands[0]), dsn)

@@ -302,7 +302,7 @@ func TestASnapshotAndItsNode(t *testing.T) {
 		stalled, release := make(chan struct{}), make(chan struct{})
 		lost := 0
 		n.change(func() {
-			n.before = func(w http.ResponseWriter) bool {
+			n.before = func(http.ResponseWriter) bool {
 				stored, _ := harness.TryQuery(t.Context(), dsn, "SELECT count(*), (SELECT count(*) FROM tokens) FROM pool_snapshots")
 				if n.PrunedBelow = 0; stored[0][0] != "2" {
 					close(stalled)

@@ -10,7 +10,7 @@ A mark is 0 for never, 2n + 2 for the row of block n, and 2n + 3 for a snapshot 
 [[- define "dataset"]](
         SELECT revisions,
             -- Only the rows since the last gap count, and nothing if the block itself is missing.
-            toInt64(ifNull(arrayFirstOrNull(run -> run.1 <= at AND at < run.2, runs).1, at + 2)) AS after_gap,
+            toInt64(ifNull(arrayFirstOrNull((run_start, run_stop) -> run_start <= at AND at < run_stop, runs.1, runs.2), at + 2)) AS after_gap,
             -- For each revision of the notes, and then for one yet to come: where the last blocks end that do not know of it.
             arrayMap(place -> arrayMax(s -> (s.1 <= at AND s.3 < place) * s.2, noted), range(1, length(revisions) + 2)) AS unaware,
             (
