@@ -17,6 +17,8 @@ type Driver struct {
 	Dialect
 	// Schemes begin its DSNs. The empty one stands for a DSN of name=value settings.
 	Schemes []string
+	// HasClusters says that it heeds [Options.Cluster].
+	HasClusters bool
 	// Connect checks that the server lets Weir in, and will do.
 	Connect func(context.Context, DSN, Options) (Database, error)
 	// DefaultSchema is the schema that a DSN names, as far as that can be told without a server.
@@ -82,6 +84,8 @@ type Options struct {
 	WriteMode   WriteMode
 	// Writes refuses a server that is read-only.
 	Writes bool
+	// Cluster, unless it is empty, names the servers on which a new dataset is made.
+	Cluster string
 	// Extras says what goes with a dataset's tables.
 	Extras func(dialect Dialect, schema string, d ledger.Dataset) Extras
 	// Log hears of long waits.

@@ -23,6 +23,7 @@ type databaseFlags struct {
 	dsn         string
 	connections int
 	writeMode   string
+	cluster     string
 	effort      effortFlags
 	// loads says that the command is of no use on a server that is read-only.
 	loads bool
@@ -39,7 +40,12 @@ func (f *databaseFlags) registerForLoading(flags *pflag.FlagSet) {
 	f.loads = true
 	flags.IntVar(&f.connections, "db-connections", f.connections, "most connections to the database; one is kept for the ledger and one for live blocks")
 	flags.StringVar(&f.writeMode, "write-mode", f.writeMode, "how rows are sent: auto, copy, batch-insert or row-insert")
+	f.registerCluster(flags)
 	f.effort.register(flags)
+}
+
+func (f *databaseFlags) registerCluster(flags *pflag.FlagSet) {
+	flags.StringVar(&f.cluster, "cluster", "", "make a new ClickHouse dataset on every replica of the cluster with this `name`")
 }
 
 func (f *databaseFlags) parseDSN() (db.DSN, error) {
@@ -70,7 +76,10 @@ func (f *databaseFlags) connect(ctx context.Context, a *app) (db.Database, error
 	if err != nil {
 		return nil, err
 	}
-	return driver.Connect(ctx, dsn, db.Options{Connections: f.connections, WriteMode: mode, Writes: f.loads, Extras: allKinds(pools.List{}).Extras, Log: a.log})
+	if f.cluster != "" && !driver.HasClusters {
+		return nil, fmt.Errorf("--cluster is not for %s: leave it out", driver.Name)
+	}
+	return driver.Connect(ctx, dsn, db.Options{Connections: f.connections, WriteMode: mode, Writes: f.loads, Cluster: f.cluster, Extras: allKinds(pools.List{}).Extras, Log: a.log})
 }
 
 func (f *databaseFlags) loaderConfig(database db.Database, a *app) loader.Config {

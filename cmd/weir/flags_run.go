@@ -47,10 +47,11 @@ type runFlags struct {
 	source  sourceFlags
 	dataset datasetFlags
 
-	shard     shardFlag
-	lanes     int
-	finalOnly bool
-	history   uint64
+	shard      shardFlag
+	lanes      int
+	finalOnly  bool
+	undoBuffer int
+	history    uint64
 
 	spoolDir      string
 	spoolSize     byteSize
@@ -72,6 +73,7 @@ func (f *runFlags) register(flags *pflag.FlagSet) {
 	flags.Var(&f.shard, "shard", "load only part I, counted from 0, of the N parts of -s to -t")
 	flags.IntVar(&f.lanes, "lanes", 1, "load -s to -t as this many parts at once, each with its own stream and database connection")
 	flags.BoolVar(&f.finalOnly, "final-blocks-only", false, "follow the last final block, not the head, so that there is no reorg")
+	flags.IntVar(&f.undoBuffer, "undo-buffer-size", 0, "load a block once this many `blocks` follow it, or it is final, so that shallower reorgs never reach the database")
 	flags.StringVar(&f.spoolDir, "spool-dir", "./localdata/spool", "`folder` for segments on their way, with a sub-folder for each schema and shard")
 	flags.Var(&f.spoolSize, "spool-max-size", "disk budget, at which the stream waits")
 	flags.DurationVar(&f.spoolIdle, "spool-max-idle", 10*time.Second, "longest that a block waits in an unsealed segment; 0 is no limit")
@@ -89,6 +91,9 @@ func (f *runFlags) check() error {
 	}
 	if f.lanes > 1 && f.source.blocks.FromHead() {
 		return errors.New("--lanes needs an absolute -s, so that every restart cuts the same range")
+	}
+	if f.undoBuffer < 0 {
+		return errors.New("--undo-buffer-size must be at least 0")
 	}
 	if f.writeDuration <= 0 || f.spoolIdle < 0 {
 		return errors.New("--db-write-target-duration must be above 0, and --spool-max-idle at least 0")
@@ -119,6 +124,7 @@ func (f *runFlags) config(a *app, src *kinds.Source, conn *loaderConn) (extracto
 		Part:           f.shard.count > 0,
 		ResumeTail:     f.source.blocks.FromHead(),
 		FinalOnly:      f.finalOnly,
+		UndoBuffer:     f.undoBuffer,
 		AllowAdditions: f.dataset.allowAdditions,
 		Constraints:    f.dataset.policy.changes(),
 		Lanes:          f.lanes,

@@ -32,11 +32,13 @@ type setupFlags struct {
 	print      bool
 	scriptFile string
 	keepRows   bool
+
+	abandon, resolved string
 }
 
 const setupHelp = `Create a module's tables and their ledger, and exit. A first run does the same,
 except for a module that emits DatabaseChanges: only setup runs the package's
-schema.sql, in one transaction, and it needs --dsn for that.
+schema.sql, and it needs --dsn for that.
 
 `
 
@@ -60,7 +62,7 @@ func newSetupCommand(a *app) *cobra.Command {
 			if !f.print {
 				return f.create(cmd.Context(), a, p, cmd.OutOrStdout())
 			}
-			if err := refuseTyped(cmd.Flags(), "with --print", "loader", "start-block", "allow-additions", "keep-rows"); err != nil {
+			if err := refuseTyped(cmd.Flags(), "with --print", "loader", "start-block", "allow-additions", "keep-rows", "cluster", "resolved", "abandon"); err != nil {
 				return err
 			}
 			return f.printDDL(p, cmd.OutOrStdout())
@@ -69,12 +71,15 @@ func newSetupCommand(a *app) *cobra.Command {
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	f.loader.register(flags)
+	f.loader.localGroup.AddFlagSet(flagGroup(flags, f.loader.local.registerCluster))
 	f.dataset.register(flags)
 	f.module.register(flags)
 	flags.VarP(&f.start, "start-block", "s", "where the dataset's history starts: anything missing from there on is a gap")
 	flags.BoolVar(&f.print, "print", false, "print the tables' DDL, for the DSN's kind of database or else PostgreSQL, and connect to nothing")
 	flags.StringVar(&f.scriptFile, "script", "", "for DatabaseChanges, a `file` of SQL to run in place of the package's schema.sql")
 	flags.BoolVar(&f.keepRows, "keep-rows", false, "for DatabaseChanges, apply the changes on top of the rows that the tables have already")
+	flags.StringVar(&f.resolved, "resolved", "", "say that the tables in the doubt with this `id` have been put right, so that runs go on")
+	flags.StringVar(&f.abandon, "abandon", "", "give up the half-written segment with this `id`, which no run can repeat; its blocks are then in doubt")
 	return cmd
 }
 
@@ -115,7 +120,7 @@ func (f *setupFlags) open(ctx context.Context, conn *loaderConn, p *kinds.Progra
 func (f *setupFlags) create(ctx context.Context, a *app, p *kinds.Program, out io.Writer) error {
 	req := p.OpenRequest(f.dataset.schema)
 	req.AllowAdditions, req.Constraints = f.dataset.allowAdditions, f.dataset.policy.changes()
-	req.Setup = true
+	req.Setup, req.Abandon, req.Resolved = true, f.abandon, f.resolved
 	if f.start.Sign != 0 {
 		return errors.New("setup takes an absolute -s: give a block number")
 	}

@@ -72,8 +72,11 @@ func printStatus(out io.Writer, datasets []*loaderv1.Dataset) error {
 		if why := d.GetLimits().GetInOrder(); why != "" {
 			fmt.Fprintf(&text, "  applied in block order, because %s\n", why)
 		}
-		if why := d.GetLimits().GetFinalOnly(); why != "" {
+		if why := ledger.FromProto(d).Limits.WhyFinal(); why != "" {
 			fmt.Fprintf(&text, "  takes final blocks only, because %s\n", why)
+		}
+		if err := ledger.FromProto(d).CheckDoubt(); err != nil {
+			fmt.Fprintf(&text, "  stopped: %v\n", err)
 		}
 		held, gaps := span.SetFromProto(d.GetHeld()), span.SetFromProto(d.GetGaps())
 		for _, s := range held {
@@ -130,6 +133,7 @@ func printStatusJSON(out io.Writer, datasets []*loaderv1.Dataset) error {
 		Gaps        span.Set      `json:"gaps"`
 		Claims      []claimStatus `json:"claims"`
 		Limits      ledger.Limits `json:"limits"`
+		Doubt       *ledger.Doubt `json:"doubt,omitempty"`
 	}
 	statuses := make([]datasetStatus, len(datasets))
 	for i, d := range datasets {
@@ -141,6 +145,7 @@ func printStatusJSON(out io.Writer, datasets []*loaderv1.Dataset) error {
 			Gaps:        append(span.Set{}, span.SetFromProto(d.GetGaps())...),
 			Claims:      claimsOf(d),
 			Limits:      ledger.FromProto(d).Limits,
+			Doubt:       ledger.FromProto(d).Doubt,
 		}
 	}
 	return printJSON(out, map[string]any{"datasets": statuses})

@@ -1,11 +1,13 @@
 package clickhouse
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
 	"github.com/weir-data/weir/db"
 	"github.com/weir-data/weir/pkg/ledger"
+	"github.com/weir-data/weir/pkg/schema"
 	"github.com/weir-data/weir/pkg/span"
 )
 
@@ -39,26 +41,40 @@ func (click *Database) Apply(ctx context.Context, s db.Segment) (record ledger.R
 }
 
 func (click *Database) apply(ctx context.Context, conns []*conn, s db.Segment) (ledger.Range, error) {
-	d := dataset{conns[0], s.Schema}
+	d := dataset{conn: conns[0], name: s.Schema}
 	now, err := d.read(ctx)
 	if err != nil {
 		return ledger.Range{}, err
 	}
+	if d.replicas = now.replicas; now.Limits.AppendOnly != "" {
+		return (&appender{dataset: d, click: click, segment: s}).run(ctx, now)
+	}
+	if watched, err := d.hasViews(ctx, s.Layout); err != nil || watched {
+		return ledger.Range{}, cmp.Or(err, errNewLimits)
+	}
+	return click.leased(ctx, d, now, s.Step, func(_ state, t *tenure, next ledger.Range) error { return write(ctx, conns, s, t, next) })
+}
+
+// leased has write take a step under its range's lease, which is given back only if all of that is confirmed.
+func (click *Database) leased(ctx context.Context, d dataset, now state, step ledger.Step, write func(state, *tenure, ledger.Range) error) (ledger.Range, error) {
 	for renewed := false; ; renewed = true {
-		record, _ := now.RangeAt(s.Step.From.Next)
+		record, _ := now.RangeAt(step.From.Next)
 		l := now.leases[record.Start]
-		if record.Applied(s.Step) {
+		if record.Applied(step) {
 			// An undo is recorded before its DELETE, which may not have happened.
-			if renewed || s.Step.Undone().Empty() {
+			if renewed || step.Undone().Empty() {
 				return record, nil
 			}
 		} else {
-			next, err := record.Advance(s.Step)
+			next, err := record.Advance(step)
 			if err != nil {
 				return ledger.Range{}, err
 			}
-			if t, ok := click.takeLease(s.Schema, l); ok {
-				return next, click.write(ctx, conns, s, t, next)
+			if t, ok := click.takeLease(d.name, l); ok {
+				if err = write(now, &t, next); err == nil {
+					click.idle.Store(slotKey{d.name, l.Slot}, t)
+				}
+				return next, err
 			}
 			if renewed {
 				return ledger.Range{}, fmt.Errorf("%w: another segment is being applied to blocks %s", ledger.ErrStale, record.Span)
@@ -66,6 +82,7 @@ func (click *Database) apply(ctx context.Context, conns []*conn, s db.Segment) (
 		}
 		// The lease is another process's, or a write under it failed or is still going on.
 		u := updater{dataset: d, click: click, update: stillOpen(now.ID), patience: firstPatience, ended: []uint64{l.ID}}
+		var err error
 		if now, err = u.run(ctx); err != nil {
 			return ledger.Range{}, err
 		}
@@ -90,28 +107,34 @@ func (click *Database) takeLease(schema string, l lease) (tenure, bool) {
 	return t, ok && t.lease == l && click.idle.CompareAndDelete(key, t)
 }
 
-// write takes one step, and gives the lease back only if all of it is confirmed.
-func (click *Database) write(ctx context.Context, conns []*conn, s db.Segment, t tenure, next ledger.Range) error {
-	d := dataset{conns[0], s.Schema}
-	if t.justSwept {
-		// A power cut, or a restored copy, can bring deleted rows back.
-		if err := d.sweep(ctx, s.Layout, span.Union(span.Span{Start: s.Step.From.Next, Stop: next.Stop}), t.lease.ID); err != nil {
-			return err
-		}
+// write takes one step where rows can be deleted again.
+func write(ctx context.Context, conns []*conn, s db.Segment, t *tenure, next ledger.Range) error {
+	d := dataset{conn: conns[0], name: s.Schema}
+	if err := d.sweepAgain(ctx, s.Layout, span.Span{Start: s.Step.From.Next, Stop: next.Stop}, t); err != nil {
+		return err
 	}
 	if err := insertRows(ctx, conns, s, t.lease); err != nil {
 		return err
 	}
-	t.lease.step++
 	undone := span.Union(s.Step.Undone())
-	if err := d.writeSlot(ctx, t.lease, slotRecord{next, undone}); err != nil {
+	if err := d.writeRecord(ctx, t, slotRecord{next, undone}); err != nil {
 		return err
 	}
 	// An undo's rows go after its record, so that the ledger never claims a block that is gone.
-	if err := d.clear(ctx, s.Layout, undone, t.lease.ID); err != nil {
-		return err
-	}
 	t.justSwept = len(undone) > 0
-	click.idle.Store(slotKey{s.Schema, t.lease.Slot}, t)
-	return nil
+	return d.clear(ctx, s.Layout, undone, t.lease.ID)
+}
+
+// sweepAgain is for a power cut, or a restored copy, which can bring deleted rows back.
+func (d dataset) sweepAgain(ctx context.Context, layout schema.Layout, pending span.Span, t *tenure) error {
+	if !t.justSwept {
+		return nil
+	}
+	t.justSwept = false
+	return d.sweep(ctx, layout, span.Union(pending), t.lease.ID)
+}
+
+func (d dataset) writeRecord(ctx context.Context, t *tenure, record slotRecord) error {
+	t.lease.step++
+	return d.writeSlot(ctx, t.lease, record)
 }

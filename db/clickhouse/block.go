@@ -9,6 +9,7 @@ import (
 
 	"github.com/weir-data/weir/db"
 	"github.com/weir-data/weir/pkg/codec"
+	"github.com/weir-data/weir/pkg/ledger"
 	"github.com/weir-data/weir/pkg/schema"
 	"github.com/weir-data/weir/pkg/span"
 )
@@ -16,6 +17,7 @@ import (
 // block shows one chunk after another to ch-go as a table's columns, and adds the lease's.
 type block struct {
 	table   string
+	stored  []schema.SQLColumn
 	blocks  span.Span
 	lease   uint64
 	input   proto.Input
@@ -25,7 +27,7 @@ type block struct {
 
 func newBlock(table schema.Table, blocks span.Span, lease uint64) *block {
 	columns := storedColumns(table)
-	b := &block{table: table.Name, blocks: blocks, lease: lease, columns: make([]rawColumn, len(columns))}
+	b := &block{table: table.Name, stored: columns, blocks: blocks, lease: lease, columns: make([]rawColumn, len(columns))}
 	for i, column := range columns {
 		b.columns[i].kind = column.Type
 		b.input = append(b.input, proto.InputColumn{Name: column.Name, Data: &b.columns[i]})
@@ -39,26 +41,13 @@ func (b *block) clear() {
 	}
 }
 
-// load checks a chunk before it trusts it. Native data has no framing, so the
-// server would take a byte too many as the start of whatever comes next, even a query.
 func (b *block) load(chunk db.Chunk) error {
 	columns, err := codec.SplitColumns(chunk.Data)
+	if err == nil {
+		err = checkColumns(b.stored, chunk.Rows, columns, b.blocks)
+	}
 	if err != nil {
 		return err
-	}
-	if len(columns) != len(b.columns)-1 {
-		return fmt.Errorf("it has %d columns, not %d", len(columns), len(b.columns)-1)
-	}
-	for i, data := range columns {
-		if !holdsExactly(b.columns[i].kind, uint64(chunk.Rows), data) {
-			return fmt.Errorf("column %q is not %d values of type %s", b.input[i].Name, chunk.Rows, b.columns[i].kind)
-		}
-	}
-	// Every table begins with the block number. Rows are deleted by it, so a stray one would be doubled or lost.
-	for numbers := columns[0]; len(numbers) > 0; numbers = numbers[8:] {
-		if n := binary.LittleEndian.Uint64(numbers); !b.blocks.Contains(n) {
-			return fmt.Errorf("it has a row of block %d, in a segment of blocks %s", n, b.blocks)
-		}
 	}
 	for len(b.leases) < 8*chunk.Rows {
 		b.leases = binary.LittleEndian.AppendUint64(b.leases, b.lease)
@@ -67,6 +56,30 @@ func (b *block) load(chunk db.Chunk) error {
 		b.columns[i].rows, b.columns[i].data = chunk.Rows, data
 	}
 	return nil
+}
+
+// checkColumns checks a chunk before it is trusted. Native data has no framing, so the
+// server would take a byte too many as the start of whatever comes next, even a query.
+func checkColumns(stored []schema.SQLColumn, rows int, columns [][]byte, blocks span.Span) error {
+	if len(columns) != len(stored)-1 {
+		return fmt.Errorf("it has %d columns, not %d", len(columns), len(stored)-1)
+	}
+	for i, data := range columns {
+		if !holdsExactly(stored[i].Type, uint64(rows), data) {
+			return fmt.Errorf("column %q is not %d values of type %s", stored[i].Name, rows, stored[i].Type)
+		}
+	}
+	// Every table begins with the block number. Rows are deleted by it, so a stray one would be doubled or lost.
+	for numbers := columns[0]; len(numbers) > 0; numbers = numbers[8:] {
+		if n := binary.LittleEndian.Uint64(numbers); !blocks.Contains(n) {
+			return fmt.Errorf("it has a row of block %d, in a segment of blocks %s", n, blocks)
+		}
+	}
+	return nil
+}
+
+func refuseChunk(table string, err error) error {
+	return ledger.Refusef("a chunk of table %q is malformed: %w", table, err)
 }
 
 // rawColumn is a column that is already in Native format.

@@ -1,7 +1,7 @@
-// Package clickhouse loads segments into ClickHouse, exactly once, with neither
-// transactions nor Keeper. Any process may stall or die between two statements.
+// Package clickhouse loads segments into ClickHouse, exactly once, with no
+// transactions. Any process may stall or die between two statements.
 //
-// Every unfinished range has a lease: a number that is never used twice, and
+// On one server it needs no Keeper. Every unfinished range has a lease: a number that is never used twice, and
 // that each row written under it carries in a hidden column. Four rules do the rest.
 //
 //  1. The record is written last. Rows above it may exist, but it never claims
@@ -17,6 +17,11 @@
 // The one atomic step that ClickHouse offers is ALTER TABLE. Dropping a
 // constraint by name and adding its successor is a compare-and-swap, and both
 // the fences and the dataset-wide lock are made of that.
+//
+// No DELETE reaches a materialized view, the tables of a schema.sql have no lease,
+// and on replicas no fence binds. There Weir only appends, and makes a late or
+// repeated insert harmless instead (append.go). Replicas have no leases at all,
+// and keep their ledger in Keeper (replicas.go).
 package clickhouse
 
 import (
@@ -40,7 +45,7 @@ import (
 const oldestMajor, oldestMinor = 25, 8
 
 // Driver is ClickHouse.
-var Driver = db.Driver{Dialect: dialect, Schemes: []string{"clickhouse"}, Connect: connect, DefaultSchema: schemaInDSN, DDL: ddl}
+var Driver = db.Driver{Dialect: dialect, Schemes: []string{"clickhouse"}, HasClusters: true, Connect: connect, DefaultSchema: schemaInDSN, DDL: ddl}
 
 var dialect = db.Dialect{Database: loaderv1.Database_DATABASE_CLICKHOUSE, Name: "clickhouse", Quote: quoteName, TableName: func(t schema.Table) string { return t.Name }}
 
@@ -50,6 +55,10 @@ type Database struct {
 	defaultSchema string
 	parsed        driver.Options
 	extras        func(db.Dialect, string, ledger.Dataset) db.Extras
+	// cluster is where a new dataset goes, if it is not empty.
+	cluster string
+	// cloud says that the server is ClickHouse Cloud, and untimed that the user may choose max_execution_time.
+	cloud, untimed bool
 	// idle has the leases that this process made and may write under, while no
 	// segment is using them. Losing an entry costs a new lease, and nothing else.
 	idle sync.Map // slotKey -> tenure
@@ -65,8 +74,8 @@ func connect(ctx context.Context, dsn db.DSN, o db.Options) (db.Database, error)
 		return nil, err
 	}
 	click := &Database{
-		conns:  newConnections(dialOptions(options), max(o.Connections, db.MinConnections), o.Log),
-		parsed: *options, extras: o.Extras,
+		conns:  newConnections(dialOptions(options), options.Addr, max(o.Connections, db.MinConnections), o.Log),
+		parsed: *options, extras: o.Extras, cluster: o.Cluster,
 		defaultSchema: schemaOf(dsn, options),
 	}
 	if err := click.meet(ctx, dsn); err != nil {
@@ -79,11 +88,12 @@ func connect(ctx context.Context, dsn db.DSN, o db.Options) (db.Database, error)
 // meet checks that the server lets Weir in, and will do.
 func (click *Database) meet(ctx context.Context, dsn db.DSN) error {
 	var server proto.ServerHello
-	var canLift bool
-	err := click.conns.with(ctx, func(c *conn) (err error) {
+	err := click.conns.with(ctx, func(c *conn) error {
 		server = c.client.ServerInfo()
 		// As the first query, it also shows whether the settings in the DSN are right.
-		canLift, err = c.any(ctx, `system.settings WHERE name = 'max_execution_time' AND NOT readonly AND min IS NULL AND max IS NULL`)
+		found, err := c.texts(ctx, `SELECT name FROM system.settings
+			WHERE name = 'max_execution_time' AND NOT readonly AND min IS NULL AND max IS NULL OR name = 'cloud_mode' AND value = '1'`)
+		click.cloud, click.untimed = slices.Contains(found, "cloud_mode"), slices.Contains(found, "max_execution_time")
 		return err
 	})
 	if version := []int{server.Major, server.Minor}; server.Major > 0 && slices.Compare(version, []int{oldestMajor, oldestMinor}) < 0 {
@@ -92,9 +102,17 @@ func (click *Database) meet(ctx context.Context, dsn db.DSN) error {
 	if err != nil {
 		return loginFailure(dsn, err)
 	}
-	if canLift {
-		// It would end a large insert, or a DELETE, at every try.
+	if click.untimed || click.cloud {
 		click.conns.open.Reset()
+	}
+	if click.cloud {
+		// Any replica must see what another has confirmed.
+		const sequential = "select_sequential_consistency"
+		click.conns.options.Settings = append(click.conns.options.Settings, ch.SettingInt(sequential, 1))
+		click.parsed.Settings[sequential] = 1
+	}
+	if click.untimed {
+		// It would end a large insert, or a DELETE, at every try.
 		click.conns.options.Settings = append(click.conns.options.Settings, ch.SettingInt("max_execution_time", 0))
 	}
 	return nil

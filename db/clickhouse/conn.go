@@ -22,7 +22,10 @@ type conn struct {
 	client *ch.Client
 	socket *watch.Socket
 	// conns is nil for a connection that only asks about another, and is not watched itself.
-	conns *connections
+	conns   *connections
+	address string
+	// settings go with every statement, for the time being.
+	settings []ch.Setting
 }
 
 // watchedReads leaves writes to the TCPConn, which sends a block's columns in one system call.
@@ -40,7 +43,7 @@ func dial(ctx context.Context, o ch.Options) (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &conn{socket: &watch.Socket{Conn: tcp}}
+	c := &conn{socket: &watch.Socket{Conn: tcp}, address: o.Address}
 	var carrier net.Conn = watchedReads{tcp.(*net.TCPConn), c.socket}
 	if o.TLS != nil {
 		config := o.TLS.Clone()
@@ -70,9 +73,9 @@ const quotedName = "`(?:[^`\\\\]|\\\\.)*`"
 
 // do runs q, and closes the connection if it may be left in mid-conversation.
 func (c *conn) do(ctx context.Context, q ch.Query) error {
-	q.QueryID = cmp.Or(q.QueryID, rand.Text())
+	q.QueryID, q.Settings = cmp.Or(q.QueryID, rand.Text()), append(q.Settings, c.settings...)
 	if c.conns != nil {
-		defer c.socket.Watch(follow(c.conns, &q), c.conns.log)()
+		defer c.socket.Watch(follow(c, &q), c.conns.log)()
 	}
 	// ch-go heeds its context only between packets.
 	stop := context.AfterFunc(ctx, c.close)
@@ -93,10 +96,11 @@ func (c *conn) do(ctx context.Context, q ch.Query) error {
 }
 
 // exec runs a statement, and drops whatever it returns.
-func (c *conn) exec(ctx context.Context, statement string) error {
+func (c *conn) exec(ctx context.Context, statement string, settings ...ch.Setting) error {
 	var dropped proto.Results
 	return c.do(ctx, ch.Query{
 		Body:     statement,
+		Settings: settings,
 		Result:   dropped.Auto(),
 		OnResult: func(context.Context, proto.Block) error { return nil },
 	})
@@ -120,6 +124,20 @@ func (c *conn) query(ctx context.Context, query string, row func(i int), columns
 func (c *conn) any(ctx context.Context, from string) (found bool, err error) {
 	err = c.query(ctx, `SELECT 1 FROM `+from+` LIMIT 1`, func(int) { found = true }, new(proto.ColUInt8))
 	return found, err
+}
+
+// texts returns the one column of text that a query selects.
+func (c *conn) texts(ctx context.Context, query string) (texts []string, err error) {
+	var column proto.ColStr
+	err = c.query(ctx, query, func(i int) { texts = append(texts, column.Row(i)) }, &column)
+	return texts, err
+}
+
+// count returns the one UInt64 that a query selects.
+func (c *conn) count(ctx context.Context, query string) (n uint64, err error) {
+	var column proto.ColUInt64
+	err = c.query(ctx, query, func(i int) { n = column[i] }, &column)
+	return n, err
 }
 
 // sleep waits for d, or for ctx to end.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"os"
+	"sync/atomic"
 
 	"github.com/ClickHouse/ch-go"
 	"github.com/jackc/puddle/v2"
@@ -16,26 +17,44 @@ import (
 // restored meanwhile breaks them, so nothing is recorded on top of lost rows.
 type connections struct {
 	options ch.Options
-	log     *slog.Logger
-	open    *puddle.Pool[*conn]
+	// addresses are tried in turn, from the one that last answered.
+	addresses []string
+	answered  atomic.Int64
+	log       *slog.Logger
+	open      *puddle.Pool[*conn]
 	// segments is one short of all, which leaves a connection for the ledger.
 	segments *semaphore.Weighted
 }
 
-func newConnections(options ch.Options, size int, log *slog.Logger) *connections {
-	p := &connections{options: options, log: log, segments: semaphore.NewWeighted(int64(size - 1))}
+func newConnections(options ch.Options, addresses []string, size int, log *slog.Logger) *connections {
+	p := &connections{options: options, addresses: addresses, log: log, segments: semaphore.NewWeighted(int64(size - 1))}
 	p.open, _ = puddle.NewPool(&puddle.Config[*conn]{MaxSize: int32(size), Constructor: p.dial, Destructor: (*conn).close}) // Only a size of 0 fails.
 	return p
 }
 
 func (p *connections) dial(ctx context.Context) (*conn, error) {
-	c, err := dial(ctx, p.options)
-	if err == nil {
-		c.conns = p
-	} else if ch.IsException(err) {
+	return p.dialInto(ctx, p.options.Database)
+}
+
+// dialInto opens a connection on which a name with no database is one of that database.
+func (p *connections) dialInto(ctx context.Context, database string) (c *conn, err error) {
+	options, first := p.options, int(p.answered.Load())
+	options.Database = database
+	for i := range p.addresses {
+		host := (first + i) % len(p.addresses)
+		options.Address = p.addresses[host]
+		if c, err = dial(ctx, options); err == nil {
+			if i > 0 && p.answered.Swap(int64(host)) != int64(host) {
+				p.log.Warn("a host of the DSN does not answer, so the next is used", "host", host+1)
+			}
+			c.conns = p
+			return c, nil
+		}
+	}
+	if ch.IsException(err) {
 		err = classify(err)
 	}
-	return c, err
+	return nil, err
 }
 
 // with runs do on one connection, which has just answered.

@@ -14,6 +14,7 @@ const (
 	// ownPrefix begins the name of each table, constraint and index that is Weir's own.
 	ownPrefix   = "_weir_"
 	ledgerTable = ownPrefix + "ledger_"
+	rangesView  = ownPrefix + "ranges_"
 	leaseColumn = "_lease_"
 	// viewComment tells Weir's views from somebody else's of the same name.
 	viewComment = "Made by Weir: the latest row for each key"
@@ -53,6 +54,24 @@ func createLedger(database string) string {
 		qualified(database, ledgerTable), leaseColumn, lockGuard.name(0), fenceGuard.name(0), durable)
 }
 
+// createRangesView is decodeState in SQL, for readers who want whole blocks only.
+func createRangesView(database string) string {
+	return `CREATE VIEW IF NOT EXISTS ` + qualified(database, rangesView) + ` AS
+SELECT JSONExtractUInt(latest, 'start') AS start, JSONExtractUInt(latest, 'next_block') AS stop,
+    least(stop, JSONExtractUInt(latest, 'reversible_from')) AS final_stop
+FROM (
+    WITH groupArray((slot, _lease_, record)) AS slots,
+        arrayFirst(s -> s.1 = 0, slots).3 AS snapshot,
+        JSONExtract(snapshot, 'leases', 'Map(String, Tuple(id UInt64, slot UInt32))') AS leases
+    SELECT arrayMap(written -> coalesce(
+        nullIf(arrayFirst(s -> s.1 > 0 AND (s.2, s.1) = leases[toString(JSONExtractUInt(written, 'start'))], slots).3, ''), written),
+        JSONExtractArrayRaw(snapshot, 'ranges')) AS records
+    FROM (SELECT slot, _lease_, record FROM ` + qualified(database, ledgerTable) + ` ORDER BY slot, _lease_ DESC, step DESC LIMIT 1 BY slot)
+)
+ARRAY JOIN records AS latest
+WHERE start < stop`
+}
+
 // storedColumns are those of a chunk, and then the lease's.
 func storedColumns(table schema.Table) []schema.SQLColumn {
 	return append(table.ClickHouseColumns(), schema.SQLColumn{Name: leaseColumn, Type: "UInt64"})
@@ -75,7 +94,7 @@ func createTable(database string, table schema.Table) string {
 	if table.Name == schema.BlocksTable {
 		engine = []string{"version", "deleted"}
 	}
-	settings := durable + ", allow_experimental_replacing_merge_with_cleanup = 1, allow_nullable_key = 1"
+	settings := durable + ", " + strings.Join(undoSettings, ", ") + ", allow_experimental_replacing_merge_with_cleanup = 1, allow_nullable_key = 1"
 	if slices.ContainsFunc(order, func(t schema.Term) bool { return t.Descending }) {
 		settings += ", allow_experimental_reverse_key = 1"
 	}

@@ -21,6 +21,9 @@ const (
 	accessDenied               proto.Error = 497
 	s3Error                    proto.Error = 499
 	cannotAssignAlter          proto.Error = 517
+	databaseReplicationFailed  proto.Error = 571
+	notInitialized             proto.Error = 667
+	invalidState               proto.Error = 668
 	tooManyMutations           proto.Error = 692
 	serverOverloaded           proto.Error = 745
 )
@@ -35,8 +38,9 @@ var passingErrors = []proto.Error{
 	proto.ErrMemoryLimitExceeded, proto.ErrCannotAllocateMemory, cannotScheduleTask, serverOverloaded, proto.ErrNotEnoughSpace,
 	// A lock, or a shutdown.
 	proto.ErrTimeoutExceeded, deadlockAvoided, cannotAssignAlter, proto.ErrAborted, proto.ErrUnfinished,
-	// Replicas behind a materialized view.
-	proto.ErrTableIsReadOnly, proto.ErrKeeperException, proto.ErrTooLessLiveReplicas, proto.ErrUnknownStatusOfInsert,
+	// A replica, or Keeper, that is away or has just come back.
+	proto.ErrTableIsReadOnly, proto.ErrKeeperException, proto.ErrNoZookeeper, proto.ErrTooLessLiveReplicas, proto.ErrUnknownStatusOfInsert,
+	proto.ErrUnsatisfiedQuorumForPreviousWrite, databaseReplicationFailed, notInitialized, invalidState,
 }
 
 var loginErrors = []proto.Error{proto.ErrAuthenticationFailed, proto.ErrUnknownUser, proto.ErrWrongPassword, proto.ErrRequiredPassword}
@@ -61,6 +65,8 @@ func classify(err error) error {
 		fix = "give the table coarser partitions"
 	case is(proto.ErrUnfinished, "Exception happened during execution of mutation"):
 		fix = "end the mutation that fails with KILL MUTATION"
+	case is(proto.ErrBadArguments, "keeper_map_path_prefix"):
+		fix = "on replicas the ledger is a KeeperMap table, so set keeper_map_path_prefix in each server's configuration"
 	case exception.IsCode(passingErrors...), strings.Contains(exception.Message, "No space left on device"):
 		return db.Classify(err, true, "")
 	case exception.IsCode(loginErrors...):
@@ -70,7 +76,7 @@ func classify(err error) error {
 	case strings.Contains(exception.Message, "while pushing to view"):
 		fix = "mend or drop that materialized view"
 	default:
-		fix = "mend or remove what in the database causes this, such as a constraint, a projection or a changed column"
+		fix = "mend or remove what in the database causes this, such as a constraint or a changed column"
 	}
 	return db.Classify(err, false, fix)
 }

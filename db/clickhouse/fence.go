@@ -70,19 +70,23 @@ func (d dataset) swap(ctx context.Context, g guard, table string, from, to uint6
 	return err == nil, err
 }
 
-// insertQuery names the insert after its lease, so that evict can find it.
+// insertQuery is an insert that the server never takes for a repeat.
 func (d dataset) insertQuery(table string, l lease, input proto.Input) ch.Query {
-	id := fmt.Sprintf("%s%d/%d/%s", d.queryPrefix(), l.Slot, l.ID, rand.Text())
-	return ch.Query{
-		Body:    `INSERT INTO ` + d.table(table) + ` (` + list(input, func(c proto.InputColumn) string { return quoteName(c.Name) }) + `) VALUES`,
-		QueryID: id,
-		Input:   input,
-		Settings: []ch.Setting{
-			// A table set up to drop repeated inserts must not drop a block loaded again after an undo.
-			{Key: "insert_deduplication_token", Value: id},
-			ch.SettingInt("receive_timeout", int(receiveTimeout.Seconds())),
-		},
-	}
+	q := d.nativeInsert(table, input)
+	// A table set up to drop repeated inserts must not drop a block loaded again after an undo.
+	return d.underLease(q, l, rand.Text())
+}
+
+func (d dataset) nativeInsert(table string, input proto.Input) ch.Query {
+	columns := list(input, func(c proto.InputColumn) string { return quoteName(c.Name) })
+	return ch.Query{Body: `INSERT INTO ` + d.table(table) + ` (` + columns + `) VALUES`, Input: input}
+}
+
+// underLease names an insert after its lease, so that evict can find it.
+func (d dataset) underLease(q ch.Query, l lease, token string) ch.Query {
+	q.QueryID = fmt.Sprintf("%s%d/%d/%s", d.queryPrefix(), l.Slot, l.ID, rand.Text())
+	q.Settings = append(q.Settings, ch.Setting{Key: "insert_deduplication_token", Value: token}, ch.SettingInt("receive_timeout", int(receiveTimeout.Seconds())))
+	return q
 }
 
 func (d dataset) queryPrefix() string {

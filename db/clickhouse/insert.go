@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/weir-data/weir/db"
-	"github.com/weir-data/weir/pkg/ledger"
 )
 
 // The server notices that an insert was killed only when it next hears from the
@@ -38,7 +37,7 @@ func insertRows(ctx context.Context, conns []*conn, s db.Segment, l lease) error
 		inserts.Go(func() {
 			c := <-free
 			defer func() { free <- c }()
-			query := dataset{c, s.Schema}.insertQuery(s.Layout.Tables[table].Name, l, f.block.input)
+			query := dataset{conn: c, name: s.Schema}.insertQuery(s.Layout.Tables[table].Name, l, f.block.input)
 			query.OnInput = f.next
 			if err := c.do(ctx, query); err != nil {
 				abort(err)
@@ -117,7 +116,7 @@ func (f *feed) next(ctx context.Context) error {
 		}
 		if err := f.block.load(chunk); err != nil {
 			f.block.clear()
-			f.returned <- ledger.Refusef("a chunk of table %q is malformed: %w", f.block.table, err)
+			f.returned <- refuseChunk(f.block.table, err)
 			return nil
 		}
 		f.borrowed = true

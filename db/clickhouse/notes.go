@@ -26,7 +26,11 @@ func (click *Database) WriteNotes(ctx context.Context, schema, revision string, 
 	}
 	input := proto.Input{{Name: "key", Data: keys}, {Name: "revision", Data: revisions}, {Name: "value", Data: values}}
 	return click.conns.with(ctx, func(c *conn) error {
-		return c.do(ctx, ch.Query{Body: `INSERT INTO ` + qualified(schema, notesTable) + ` (key, revision, value) VALUES`, Input: input})
+		everywhere, err := click.everywhere(ctx, c, schema)
+		if err != nil {
+			return err
+		}
+		return c.do(ctx, ch.Query{Body: `INSERT INTO ` + qualified(schema, notesTable) + ` (key, revision, value) VALUES`, Input: input, Settings: everywhere})
 	})
 }
 

@@ -43,15 +43,14 @@ func parseOptions(dsn db.DSN) (*driver.Options, error) {
 	if err != nil {
 		return nil, db.InvalidDSN(strings.TrimPrefix(err.Error(), "clickhouse [dsn parse]:"))
 	}
-	if len(options.Addr) > 1 {
-		return nil, errors.New("the DSN names several ClickHouse servers, and a dataset lives on one: name only that one")
+	port := ch.DefaultPort
+	if options.TLS != nil {
+		port = 9440
 	}
-	if address := (url.URL{Host: options.Addr[0]}); address.Port() == "" {
-		port := ch.DefaultPort
-		if options.TLS != nil {
-			port = 9440
+	for i, host := range options.Addr {
+		if address := (url.URL{Host: host}); address.Port() == "" {
+			options.Addr[i] = net.JoinHostPort(address.Hostname(), strconv.Itoa(port))
 		}
-		options.Addr[0] = net.JoinHostPort(address.Hostname(), strconv.Itoa(port))
 	}
 	return options, nil
 }
@@ -100,7 +99,6 @@ var requiredSettings = []ch.Setting{
 func dialOptions(o *driver.Options) ch.Options {
 	timeout := cmp.Or(o.DialTimeout, defaultConnectTimeout)
 	dial := ch.Options{
-		Address:  o.Addr[0],
 		Database: "system", // It always exists. Every statement names its own.
 		User:     o.Auth.Username, Password: o.Auth.Password,
 		TLS: o.TLS, ClientName: "weir",

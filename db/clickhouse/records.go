@@ -32,8 +32,9 @@ type snapshot struct {
 	Dataset ledger.Dataset `json:"dataset"`
 	Ranges  []ledger.Range `json:"ranges"`
 	// Leases are found by the start of their range.
-	Leases  map[uint64]lease `json:"leases"`
-	GivenUp span.Set         `json:"given_up,omitempty"`
+	Leases   map[uint64]lease `json:"leases"`
+	GivenUp  span.Set         `json:"given_up,omitempty"`
+	Replicas *replicas        `json:"replicas,omitempty"`
 }
 
 // slotRecord is a range's record, with the blocks that its last step undid.
@@ -50,14 +51,16 @@ type state struct {
 	stamp uint64
 	// givenUp is the blocks whose rows were to be deleted after the last writes, which may not have happened.
 	givenUp span.Set
+	// On replicas the snapshot is all that there is, and version counts the times that it was replaced.
+	replicas *replicas
+	version  uint64
 }
 
 // Schemas implements db.Database.
 func (click *Database) Schemas(ctx context.Context) (names []string, err error) {
 	err = click.conns.with(ctx, func(c *conn) error {
-		var name proto.ColStr
-		return c.query(ctx, `SELECT database FROM system.tables WHERE name = `+literal(ledgerTable)+` ORDER BY database`,
-			func(i int) { names = append(names, name.Row(i)) }, &name)
+		names, err = c.texts(ctx, `SELECT database FROM system.tables WHERE name = `+literal(ledgerTable)+` ORDER BY database`)
+		return err
 	})
 	return names, err
 }
@@ -66,7 +69,7 @@ func (click *Database) Schemas(ctx context.Context) (names []string, err error) 
 func (click *Database) Read(ctx context.Context, schema string) (*ledger.Ledger, error) {
 	var now state
 	err := click.conns.with(ctx, func(c *conn) (err error) {
-		now, err = dataset{c, schema}.read(ctx)
+		now, err = dataset{conn: c, name: schema}.read(ctx)
 		return err
 	})
 	if err == nil && !now.Exists() {
@@ -134,14 +137,17 @@ func decodeState(rows map[uint32]slotRow) (state, error) {
 	return state{
 		Ledger: &ledger.Ledger{Dataset: s.Dataset, Epoch: s.Epoch, Ranges: s.Ranges},
 		leases: s.Leases, givenUp: s.GivenUp,
-		stamp: rows[snapshotSlot].lease,
+		stamp: rows[snapshotSlot].lease, replicas: s.Replicas, version: rows[snapshotSlot].step,
 	}, nil
 }
 
 // writeSnapshot commits an update.
 func (d dataset) writeSnapshot(ctx context.Context, s state) error {
-	return d.writeSlot(ctx, lease{ID: s.stamp, Slot: snapshotSlot},
-		snapshot{Format: ledger.Format, Epoch: s.Epoch, Dataset: s.Dataset, Ranges: s.Ranges, Leases: s.leases, GivenUp: s.givenUp})
+	return d.writeSlot(ctx, lease{ID: s.stamp, Slot: snapshotSlot}, s.snapshot())
+}
+
+func (s state) snapshot() snapshot {
+	return snapshot{Format: ledger.Format, Epoch: s.Epoch, Dataset: s.Dataset, Ranges: s.Ranges, Leases: s.leases, GivenUp: s.givenUp, Replicas: s.replicas}
 }
 
 func (d dataset) writeSlot(ctx context.Context, l lease, record any) error {

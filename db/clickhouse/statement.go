@@ -14,15 +14,17 @@ import (
 
 // statement is the server's side of a query, and implements watch.Server.
 type statement struct {
-	conns    *connections
-	id, body string
+	conns *connections
+	// address is where its server was reached, and server what that calls itself.
+	address, server string
+	id, body        string
 	// answering says that rows have begun to come. From then on a healthy server keeps sending its progress.
 	answering atomic.Bool
 }
 
 // follow has q tell the statement when its rows begin.
-func follow(p *connections, q *ch.Query) *statement {
-	s := &statement{conns: p, id: q.QueryID, body: q.Body}
+func follow(c *conn, q *ch.Query) *statement {
+	s := &statement{conns: c.conns, address: c.address, server: c.client.ServerInfo().DisplayName, id: q.QueryID, body: q.Body}
 	if onResult := q.OnResult; onResult != nil {
 		q.OnResult = func(ctx context.Context, block proto.Block) error {
 			if block.Rows > 0 {
@@ -36,11 +38,16 @@ func follow(p *connections, q *ch.Query) *statement {
 
 // Look implements watch.Server. An insert that hears nothing is soon ended by the server (insert.go), so one that runs is busy.
 func (s *statement) Look(ctx context.Context) (seen watch.Sighting, err error) {
-	c, err := dial(ctx, s.conns.options)
+	options := s.conns.options
+	options.Address = s.address
+	c, err := dial(ctx, options)
 	if err != nil {
 		return seen, err
 	}
 	defer c.close()
+	if reached := c.client.ServerInfo().DisplayName; reached != s.server {
+		return seen, fmt.Errorf("a load balancer led to replica %s, and the statement is on %s", reached, s.server)
+	}
 	var read proto.ColUInt64
 	err = c.query(ctx, `SELECT read_rows FROM system.processes WHERE query_id = `+literal(s.id), func(i int) {
 		seen.Busy, seen.Progress = !s.answering.Load(), number(read[i])

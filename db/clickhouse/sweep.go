@@ -6,12 +6,24 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ClickHouse/ch-go"
+
+	"github.com/weir-data/weir/pkg/edits"
 	"github.com/weir-data/weir/pkg/schema"
 	"github.com/weir-data/weir/pkg/span"
 )
 
 // spansPerDelete keeps a statement within the server's limit on syntax elements.
 const spansPerDelete = 500
+
+// An ordinary DELETE makes a new version of every part of a table. One that writes a patch part touches
+// none, but each row of it costs every query until merges have applied it.
+const largestPatch = 1_000_000
+
+var asPatch = []ch.Setting{{Key: "lightweight_delete_mode", Value: "lightweight_update_force"}, {Key: "allow_experimental_lightweight_update", Value: "1"}}
+
+// undoSettings let a table take patches, and a DELETE although it has projections.
+var undoSettings = []string{"enable_block_number_column = 1", "enable_block_offset_column = 1", "lightweight_mutation_projection_mode = 'rebuild'"}
 
 // sweep deletes the rows that Weir wrote in some blocks, under leases up to newest.
 // Nothing can fence a DELETE, so that bound is what makes a late one harmless.
@@ -27,16 +39,14 @@ func (d dataset) clear(ctx context.Context, layout schema.Layout, blocks span.Se
 
 func (d dataset) deleteRows(ctx context.Context, layout schema.Layout, blocks span.Set, oldest, newest uint64) error {
 	for spans := range slices.Chunk(blocks, spansPerDelete) {
-		for _, table := range layout.Tables {
-			within := make([]string, len(spans))
-			for i, s := range spans {
-				within[i] = fmt.Sprintf("%s >= %d AND %[1]s < %[3]d", quoteName(table.BlockColumn()), s.Start, s.Stop)
-			}
-			rows := fmt.Sprintf("%s WHERE (%s) AND %s BETWEEN %d AND %d", d.table(table.Name), strings.Join(within, " OR "), leaseColumn, oldest, newest)
-			// A DELETE makes a new version of every part, even if it matches no row.
-			found, err := d.any(ctx, rows)
-			if err == nil && found {
-				err = d.exec(ctx, "DELETE FROM "+rows)
+		for _, table := range edits.Stored(layout).Tables {
+			rows := fmt.Sprintf("%s WHERE (%s) AND %s BETWEEN %d AND %d", d.table(table.Name), within(table, spans), leaseColumn, oldest, newest)
+			found, err := d.count(ctx, fmt.Sprintf(`SELECT count() FROM (SELECT 1 FROM %s LIMIT %d)`, rows, largestPatch+1))
+			switch {
+			case found > largestPatch:
+				err = d.exec(ctx, "DELETE FROM "+rows, ch.Setting{Key: "lightweight_delete_mode", Value: "alter_update"})
+			case found > 0:
+				err = d.exec(ctx, "DELETE FROM "+rows, asPatch...)
 			}
 			if err != nil {
 				return err
@@ -44,4 +54,13 @@ func (d dataset) deleteRows(ctx context.Context, layout schema.Layout, blocks sp
 		}
 	}
 	return nil
+}
+
+// within is the condition that a table's row is of some blocks.
+func within(table schema.Table, blocks span.Set) string {
+	conditions := make([]string, len(blocks))
+	for i, s := range blocks {
+		conditions[i] = fmt.Sprintf("%s >= %d AND %[1]s < %[3]d", quoteName(table.BlockColumn()), s.Start, s.Stop)
+	}
+	return strings.Join(conditions, " OR ")
 }

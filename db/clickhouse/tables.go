@@ -3,9 +3,12 @@ package clickhouse
 import (
 	"context"
 	"slices"
+	"strings"
 
+	"github.com/ClickHouse/ch-go"
 	"github.com/ClickHouse/ch-go/proto"
 
+	"github.com/weir-data/weir/pkg/edits"
 	"github.com/weir-data/weir/pkg/ledger"
 	"github.com/weir-data/weir/pkg/schema"
 )
@@ -14,6 +17,8 @@ import (
 type dataset struct {
 	*conn
 	name string
+	// replicas is nil on one server.
+	replicas *replicas
 }
 
 func (d dataset) table(name string) string { return qualified(d.name, name) }
@@ -54,7 +59,7 @@ func (d dataset) describeWithColumns(ctx context.Context, names []string) (map[s
 // tableNames lists every table that a lease writes to.
 func tableNames(layout schema.Layout) []string {
 	names := []string{ledgerTable}
-	for _, table := range layout.Tables {
+	for _, table := range edits.Stored(layout).Tables {
 		names = append(names, table.Name)
 	}
 	return names
@@ -64,16 +69,8 @@ func tableNames(layout schema.Layout) []string {
 // tables in the way of those that the change adds. It takes an empty one that
 // fits as it is: a DBA may have made it from `weir setup --print`.
 func (d dataset) checkTables(ctx context.Context, change ledger.Change) error {
-	if err := change.After.Layout.CheckClickHouse(); err != nil {
+	if err := edits.Stored(change.After.Layout).CheckClickHouse(); err != nil {
 		return ledger.Refusef("%w", err)
-	}
-	replicated, err := d.any(ctx, `system.databases WHERE engine = 'Replicated' AND name = `+literal(d.name))
-	if err != nil {
-		return err
-	}
-	if replicated {
-		return ledger.Refusef("the database has the Replicated engine, where each replica would get only some of the rows: " +
-			"use a database with the Atomic engine, on one server (docs/clickhouse.md, Limits)")
 	}
 	found, err := d.describeWithColumns(ctx, tableNames(change.After.Layout))
 	if err != nil {
@@ -84,7 +81,7 @@ func (d dataset) checkTables(ctx context.Context, change ledger.Change) error {
 			return err
 		}
 	}
-	for _, table := range change.Before.Layout.Tables {
+	for _, table := range edits.Stored(change.Before.Layout).Tables {
 		if found[table.Name] == nil {
 			return ledger.Refusef("table %s is gone, though the ledger counts on it: restore it, or drop the database and load again", d.table(table.Name))
 		}
@@ -103,8 +100,15 @@ func (d dataset) checkTables(ctx context.Context, change ledger.Change) error {
 }
 
 func (d dataset) checkEngine(name string, found *foundTable) error {
-	if found.engine != "ReplacingMergeTree" && found.engine != "MergeTree" {
-		return ledger.Refusef("%s has engine %s, and Weir is exactly-once only on the MergeTree and ReplacingMergeTree tables of one server: "+
+	family, replicated := familyOf(found.engine)
+	switch fits := family == "ReplacingMergeTree" || family == "MergeTree"; {
+	case d.replicas == nil && (replicated || found.engine == "KeeperMap"):
+		return ledger.Refusef("%s has engine %s, and a new dataset would be on this server alone: give --cluster (docs/clickhouse.md, Replicas)", d.table(name), found.engine)
+	case d.replicas != nil && name == ledgerTable && found.engine == "KeeperMap":
+	case d.replicas != nil && !replicated:
+		return ledger.Refusef("%s has engine %s, so each replica would get only some of the rows: rename it, or use another --schema", d.table(name), found.engine)
+	case !fits:
+		return ledger.Refusef("%s has engine %s, and Weir's own tables are exactly-once only as MergeTree or ReplacingMergeTree: "+
 			"rename it, or use another --schema (docs/clickhouse.md, Limits)", d.table(name), found.engine)
 	}
 	return nil
@@ -138,7 +142,7 @@ func (d dataset) checkAdoptable(ctx context.Context, table schema.Table, found *
 		return ledger.Refusef("table %s holds rows that no ledger accounts for: use another --schema, or drop it", d.table(table.Name))
 	}
 	const fix = "it is empty, so drop it, or use another --schema"
-	if err := d.checkShape(table, found, fix); err != nil || found.engine == "MergeTree" {
+	if err := d.checkShape(table, found, fix); err != nil || !strings.Contains(found.engine, "Replacing") {
 		return err
 	}
 	for _, column := range []string{table.BlockColumn(), schema.RowIDColumn} {
@@ -156,15 +160,23 @@ func (d dataset) checkAdoptable(ctx context.Context, table schema.Table, found *
 
 // create makes the database, and whichever of the ledger's tables it lacks.
 func (d dataset) create(ctx context.Context) error {
-	// IF NOT EXISTS would need the right to create databases even when this one is there.
-	exists, err := d.any(ctx, `system.databases WHERE name = `+literal(d.name))
-	if err == nil && !exists {
-		err = d.exec(ctx, createDatabase(d.name))
-	}
-	if err != nil {
+	if err := d.createDatabase(ctx); err != nil {
 		return err
 	}
-	return d.execAll(ctx, []string{createLedger(d.name), createNotes(d.name)})
+	create := createLedger
+	if d.replicas != nil {
+		create = createKeeperLedger
+	}
+	return d.execAll(ctx, []string{create(d.name), createNotes(d.name), createRangesView(d.name)})
+}
+
+func (d dataset) createDatabase(ctx context.Context) error {
+	// IF NOT EXISTS would need the right to create databases even when this one is there.
+	exists, err := d.any(ctx, `system.databases WHERE name = `+literal(d.name))
+	if err != nil || exists && (d.replicas == nil || d.replicas.Cluster == "") {
+		return err
+	}
+	return d.execAll(ctx, []string{createDatabase(d.name)})
 }
 
 // makeTables adds what change adds. An update that failed may have made some of it.
@@ -196,9 +208,14 @@ func (d dataset) makeTables(ctx context.Context, change ledger.Change) error {
 	return nil
 }
 
+// execAll runs statements that make or change tables, wherever the dataset is.
 func (d dataset) execAll(ctx context.Context, statements []string) error {
 	for _, statement := range statements {
-		if err := d.exec(ctx, statement); err != nil {
+		var settings []ch.Setting
+		if d.replicas != nil {
+			statement, settings = d.replicas.spread(statement), d.replicas.ddlSettings()
+		}
+		if err := d.exec(ctx, statement, settings...); err != nil {
 			return err
 		}
 	}
@@ -217,5 +234,5 @@ func (d dataset) makeLatestView(ctx context.Context, layout schema.Layout, table
 	if own {
 		kind = "OR REPLACE VIEW"
 	}
-	return d.exec(ctx, createView(kind, d.name, layout, table))
+	return d.execAll(ctx, []string{createView(kind, d.name, layout, table)})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/weir-data/weir/db"
@@ -17,11 +18,15 @@ const firstPatience = 3 * time.Second
 
 // Update implements db.Database.
 func (click *Database) Update(ctx context.Context, schema string, update func(*ledger.Ledger) error) (*ledger.Ledger, error) {
-	u := updater{click: click, update: update}
+	return updater{dataset: dataset{name: schema}, click: click, update: update}.commit(ctx)
+}
+
+// commit takes a connection, and runs the update until no rival gets in its way.
+func (u updater) commit(ctx context.Context) (*ledger.Ledger, error) {
 	for u.patience = firstPatience; ; u.patience *= 2 {
 		var after state
-		err := click.conns.with(ctx, func(c *conn) (err error) {
-			u.dataset, u.ended = dataset{c, schema}, nil
+		err := u.click.conns.with(ctx, func(c *conn) (err error) {
+			u.conn, u.ended = c, nil
 			after, err = u.run(ctx)
 			return err
 		})
@@ -37,9 +42,11 @@ func (click *Database) Update(ctx context.Context, schema string, update func(*l
 // again by the next update.
 type updater struct {
 	dataset
-	click    *Database
-	update   func(*ledger.Ledger) error
-	patience time.Duration
+	click  *Database
+	update func(*ledger.Ledger) error
+	// rowsAccepted lets a new dataset of edits begin with tables that have rows.
+	rowsAccepted bool
+	patience     time.Duration
 	// stamp is higher than every lease and stamp before this update's lock.
 	stamp uint64
 	// ended is the ids of the leases that the update ends.
@@ -60,6 +67,9 @@ func (u *updater) run(ctx context.Context) (state, error) {
 			return state{}, err
 		}
 	}
+	if u.replicas != nil {
+		return u.runOnReplicas(ctx)
+	}
 
 	if err := u.lock(ctx); err != nil {
 		return state{}, err
@@ -67,7 +77,7 @@ func (u *updater) run(ctx context.Context) (state, error) {
 	if before, change, err = u.settle(ctx); err != nil {
 		return state{}, err
 	}
-	if err := u.makeViews(ctx, u.click.extras(dialect, u.name, change.After.Dataset)); err != nil {
+	if err := u.equip(ctx, change.After); err != nil {
 		return state{}, err
 	}
 	// Weir's own rows of those blocks are swept below, like any that the ledger does not account for.
@@ -89,8 +99,40 @@ func (u *updater) plan(ctx context.Context) (state, ledger.Change, error) {
 	if err != nil {
 		return state{}, ledger.Change{}, err
 	}
-	change, err := now.Plan(db.NextEpoch(now.Epoch), u.update)
+	if u.replicas, err = u.click.replicasOf(ctx, u.dataset, now); err != nil {
+		return state{}, ledger.Change{}, err
+	}
+	change, err := now.Plan(db.NextEpoch(now.Epoch), func(l *ledger.Ledger) error { return u.withinLimits(ctx, l) })
 	return now, change, err
+}
+
+// equip gives a dataset's own tables the settings and the views that go with them.
+func (u *updater) equip(ctx context.Context, l *ledger.Ledger) error {
+	own := tableNames(l.Layout)[1:]
+	found, err := u.describe(ctx, append(own, bootTable)...)
+	if err != nil {
+		return err
+	}
+	var statements []string
+	appends := l.Limits.AppendOnly != ""
+	if appends && u.replicas == nil && found[bootTable] == nil {
+		statements = append(statements, createBoot(u.name))
+	}
+	for _, name := range own {
+		if t := found[name]; t != nil {
+			settings := slices.DeleteFunc(slices.Clone(undoSettings), func(s string) bool { return strings.Contains(t.definition, s) })
+			if appends && ownWindow(t.engine, t.definition) < leastWindow {
+				settings = append(settings, windowSettings(t.engine))
+			}
+			if len(settings) > 0 {
+				statements = append(statements, modifySettings(u.table(name), settings...))
+			}
+		}
+	}
+	if err := u.execAll(ctx, statements); err != nil {
+		return err
+	}
+	return u.makeViews(ctx, u.click.extras(dialect, u.name, l.Dataset))
 }
 
 // unlessMoved withdraws a refusal of the tables if the ledger has changed since
@@ -181,7 +223,7 @@ func (u *updater) handOut(ctx context.Context, after state) error {
 	var made []lease
 	for _, r := range after.Ranges {
 		if l := after.leases[r.Start]; l.ID > u.stamp {
-			accounted, made = append(accounted, r.Held()), append(made, l)
+			accounted, made = append(accounted, r.Held(), r.Begun()), append(made, l)
 		} else {
 			accounted = append(accounted, r.Span) // Finished, or its writer is still at work.
 		}

@@ -78,7 +78,7 @@ func TestKeysAndIndexes(t *testing.T) {
 	require.Contains(t, r.lines(`SHOW CREATE TABLE declared`)[0], "toDate(at) DESC")
 	require.Equal(t, []string{"declared _weir_block_ minmax 1", "declared by_note tokenbf_v1 4", "keyed _weir_block_ minmax 1"},
 		r.lines(`SELECT table, name, type, granularity FROM system.data_skipping_indices WHERE database = currentDatabase() ORDER BY 1, 2`))
-	require.Equal(t, []string{"declared_latest"}, r.lines(`SELECT name FROM system.tables WHERE database = currentDatabase() AND engine = 'View'`))
+	require.Equal(t, []string{"_weir_ranges_", "declared_latest"}, r.lines(`SELECT name FROM system.tables WHERE database = currentDatabase() AND engine = 'View' ORDER BY name`))
 	require.Equal(t, []string{"100 0 false 0 x", "101 0 false 0 x"},
 		r.lines(`SELECT * EXCEPT _block_timestamp_ REPLACE (0 AS _version_) FROM plain FINAL ORDER BY 1`), "the lease stays out of SELECT *")
 	require.Equal(t, []string{"100", "101"}, r.lines(`SELECT _block_number_ FROM declared_latest ORDER BY 1`))
@@ -226,7 +226,6 @@ func TestConnectErrorsNameTheFixAndNoPassword(t *testing.T) {
 		"AUTHENTICATION_FAILED": with(func(u *url.URL) { u.User = url.UserPassword("nobody", password) }),
 		closed:                  with(func(u *url.URL) { u.Host = closed }),
 		"dial timeout":          with(func(u *url.URL) { u.RawQuery = "dial_timeout=soon&password=" + password }),
-		"several":               with(func(u *url.URL) { u.RawQuery = "alt_hosts=" + closed }),
 		"sslmode":               dsn + "?sslmode=disable",
 	} {
 		_, err := connect(t, dsn, db.Options{})

@@ -52,7 +52,7 @@ func (l *Ledger) checkNotFenced(owner string, wanted span.Span) error {
 // there is one, and takes over every unfinished claim in its way. Their owners
 // are fenced, but for its siblings: one process runs those, and may cut its next range otherwise.
 func (l *Ledger) Claim(owner string, wanted span.Span, finalOnly bool, siblings ...string) error {
-	if err := cmp.Or(l.checkNotFenced(owner, wanted), l.checkTurn(wanted)); err != nil {
+	if err := cmp.Or(l.CheckDoubt(), l.checkNotFenced(owner, wanted), l.checkTurn(wanted)); err != nil {
 		return err
 	}
 	hole, ok := l.firstHole(wanted)
@@ -60,9 +60,11 @@ func (l *Ledger) Claim(owner string, wanted span.Span, finalOnly bool, siblings 
 		return nil
 	}
 	finalOnly = finalOnly || l.Limits.FinalOnly != ""
-	// Blocks that may yet be reorged are safe only under a writer that resumes
-	// from their cursor and so hears of the undo.
-	if tail, ok := l.Tail(); ok && tail.Pending().Overlaps(hole) && !tail.Final() && (finalOnly || hole != tail.Pending()) {
+	if tail, cut := l.mustCutBack(hole, finalOnly); cut {
+		if l.Limits.AppendOnly != "" {
+			return Refusef("blocks %s are not final, and cannot be taken back, because %s: first go on from them, with no -t and no --undo-buffer-size, "+
+				"until the run has loaded a block", span.Span{Start: tail.ReversibleFrom, Stop: tail.Next}, l.Limits.AppendOnly)
+		}
 		l.cutBackTail()
 		if hole.Start = min(hole.Start, tail.ReversibleFrom); l.Limits.InOrder == "" {
 			hole.Start = max(hole.Start, wanted.Start)
@@ -81,13 +83,20 @@ func (l *Ledger) Claim(owner string, wanted span.Span, finalOnly bool, siblings 
 			claim, l.Ranges[i] = r, Range{} // Goes on from its record.
 			claim.Stop, claim.Repair = hole.Stop, r.Repair && r.Owner == owner && hole.Stop <= r.Stop
 		} else {
-			l.Ranges[i] = r.part(r.Held())
+			l.Ranges[i] = l.trimmed(r)
 		}
 	}
 	claim.Owner, claim.Attempt, claim.Live = owner, l.Epoch, false
 	l.Ranges = append(l.Ranges, claim)
 	l.Compact()
 	return nil
+}
+
+// mustCutBack reports whether a claim on hole would leave the tail's last blocks with nobody to undo them. Blocks
+// that may yet be reorged are safe only under a writer that resumes from their cursor and so hears of the undo.
+func (l *Ledger) mustCutBack(hole span.Span, finalOnly bool) (tail Range, must bool) {
+	tail, ok := l.Tail()
+	return tail, ok && tail.Pending().Overlaps(hole) && !tail.Final() && (finalOnly || hole != tail.Pending())
 }
 
 // cutBackTail gives up the blocks that are not final.
@@ -98,11 +107,11 @@ func (l *Ledger) cutBackTail() {
 }
 
 func (l *Ledger) firstHole(wanted span.Span) (span.Span, bool) {
-	holes := span.Union(wanted).Minus(l.Held())
+	holes := l.Missing(span.Union(wanted), nil)
 	if len(holes) == 0 {
 		return span.Span{}, false
 	}
-	return holes[0], true
+	return l.beforeLaterIntents(holes[0]), true
 }
 
 func (l *Ledger) recordTakeover(t Takeover) {

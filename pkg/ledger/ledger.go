@@ -55,6 +55,7 @@ type Dataset struct {
 	Takeovers   []Takeover  `json:"takeovers,omitempty"`
 	Constraints Constraints `json:"constraints,omitzero"`
 	Limits      Limits      `json:"limits,omitzero"`
+	Doubt       *Doubt      `json:"doubt,omitempty"`
 	// Scripts has the SHA-256 of each script that `weir setup` has run, so that none runs twice.
 	Scripts []string `json:"scripts,omitempty"`
 }
@@ -83,6 +84,7 @@ type Range struct {
 	// Repair marks a hole made by Ledger.Repair.
 	Repair bool `json:"repair"`
 	Details
+	Intent *Intent `json:"intent,omitempty"`
 }
 
 // Details is what a record says of the blocks that it holds.

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/weir-data/weir/pkg/span"
@@ -13,10 +14,26 @@ type Limits struct {
 	InOrder string `json:"in_order,omitempty"`
 	// FinalOnly keeps out the blocks that a reorg could remove.
 	FinalOnly string `json:"final_only,omitempty"`
+	// AppendOnly says that no row can be taken back. It keeps out the same blocks, unless
+	// they are buffered. Each segment begins with an [Intent], and an undo raises a [Doubt].
+	AppendOnly string `json:"append_only,omitempty"`
+}
+
+// WhyFinal is the reason why a run with no undo buffer takes final blocks only, or empty.
+func (m Limits) WhyFinal() string { return cmp.Or(m.FinalOnly, m.AppendOnly) }
+
+// Narrower reports whether m has a limit that other lacks.
+func (m Limits) Narrower(other Limits) bool {
+	return m.InOrder != "" && other.InOrder == "" || m.FinalOnly != "" && other.FinalOnly == "" || m.AppendOnly != "" && other.AppendOnly == ""
 }
 
 // Allow reports whether s needs nothing that the limits forbid: no undo, and no block that might need one.
-func (m Limits) Allow(s Step) bool { return m.FinalOnly == "" || s.To.Final() && s.Undone().Empty() }
+func (m Limits) Allow(s Step) bool {
+	if m.FinalOnly != "" {
+		return s.To.Final() && s.Undone().Empty()
+	}
+	return m.AppendOnly == "" || s.To.Final() || s.Buffered || !s.Undone().Empty()
+}
 
 // Limited returns update for a database that finds limits in its catalog. A new
 // dataset learns its limits only once update has made it, and is then updated again under them.
@@ -32,8 +49,11 @@ func Limited(update func(*Ledger) error, find func(Dataset) (Limits, error)) fun
 		if err != nil || isNew && limits == (Limits{}) {
 			return err
 		}
+		if len(l.Begun()) > 0 {
+			limits.AppendOnly = cmp.Or(limits.AppendOnly, l.Limits.AppendOnly)
+		}
 		// Writers must come back to Open to hear of a new limit.
-		if limits.InOrder != "" && l.Limits.InOrder == "" || limits.FinalOnly != "" && l.Limits.FinalOnly == "" {
+		if limits.Narrower(l.Limits) {
 			l.renew(func(Range) bool { return true })
 		}
 		l.Limits = limits
@@ -48,7 +68,7 @@ func (l *Ledger) inTurn(block uint64) bool {
 		return true
 	}
 	next, known := l.next()
-	return !known || block == next
+	return !known || block == next || l.HasIntentAt(block)
 }
 
 // next is the block after the highest held, or else where the history starts.
@@ -66,9 +86,10 @@ func (l *Ledger) dropClaimsOutOfTurn() {
 	if l.Limits.InOrder == "" {
 		return
 	}
+	next, known := l.next()
 	for i, r := range l.Ranges {
-		if !r.Finished() && !l.inTurn(r.Next) {
-			l.Ranges[i] = r.part(r.Held())
+		if !r.Finished() && known && r.Next != next && r.Pending() != r.Begun() {
+			l.Ranges[i] = l.trimmed(r)
 		}
 	}
 	l.Compact()

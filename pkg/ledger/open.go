@@ -42,6 +42,9 @@ func (l *Ledger) Open(d Dataset, allowAdditions bool) error {
 		return err
 	}
 	if changed {
+		if err := l.checkUpgradable(); err != nil {
+			return err
+		}
 		d.Module.Recipe = Complete(d.Module.Recipe, exceptions(l.Module.Recipe))
 		l.Module, l.Message, l.Layout = d.Module, d.Message, d.Layout
 		// Writers of the old version must come back to Open, and be refused here.

@@ -15,7 +15,7 @@ func (l *Ledger) Proto() *loaderv1.Dataset {
 	d := &loaderv1.Dataset{
 		Id: l.ID, Layout: l.Layout.Fingerprint(), LayoutRules: max(l.LayoutRules, schema.FirstRules), Revisions: l.Revisions,
 		Module:      &loaderv1.Module{Package: m.Package, Name: m.Name, Hash: m.Hash, Chain: m.Chain, ServedChain: m.Served, Recipe: m.Recipe},
-		LowestBlock: l.Lowest, Held: l.Held().Proto(), Gaps: l.Gaps().Proto(), Limits: l.Limits.Proto(),
+		LowestBlock: l.Lowest, Held: l.Held().Proto(), Gaps: l.Gaps().Proto(), Limits: l.Limits.Proto(), Doubt: l.Doubt.proto(),
 	}
 	for _, r := range l.Ranges {
 		d.Ranges = append(d.Ranges, r.Proto())
@@ -26,7 +26,10 @@ func (l *Ledger) Proto() *loaderv1.Dataset {
 // FromProto returns the ledger that d describes. It has no layout, of which d has only a fingerprint.
 func FromProto(d *loaderv1.Dataset) *Ledger {
 	l := &Ledger{Dataset: Dataset{ID: d.GetId(), Module: ModuleFromProto(d.GetModule()), LayoutRules: d.GetLayoutRules(), Revisions: d.GetRevisions()}}
-	l.Limits = Limits{InOrder: d.GetLimits().GetInOrder(), FinalOnly: d.GetLimits().GetFinalOnly()}
+	l.Limits = Limits{InOrder: d.GetLimits().GetInOrder(), FinalOnly: d.GetLimits().GetFinalOnly(), AppendOnly: d.GetLimits().GetAppendOnly()}
+	if doubt := d.GetDoubt(); doubt != nil {
+		l.Doubt = &Doubt{ID: doubt.GetId(), Why: doubt.GetWhy(), Blocks: span.SetFromProto(doubt.GetBlocks()), Tables: doubt.GetTables()}
+	}
 	if d != nil {
 		l.Lowest = d.LowestBlock
 	}
@@ -38,7 +41,14 @@ func FromProto(d *loaderv1.Dataset) *Ledger {
 
 // Proto describes m.
 func (m Limits) Proto() *loaderv1.Limits {
-	return &loaderv1.Limits{InOrder: m.InOrder, FinalOnly: m.FinalOnly}
+	return &loaderv1.Limits{InOrder: m.InOrder, FinalOnly: m.FinalOnly, AppendOnly: m.AppendOnly}
+}
+
+func (d *Doubt) proto() *loaderv1.Doubt {
+	if d == nil {
+		return nil
+	}
+	return &loaderv1.Doubt{Id: d.ID, Why: d.Why, Blocks: d.Blocks.Proto(), Tables: d.Tables}
 }
 
 // ModuleFromProto returns the module that m describes.
@@ -52,6 +62,9 @@ func (r Range) Proto() *loaderv1.Range {
 		Span: r.Span.Proto(), Position: r.Position.Proto(), LastSegment: r.LastSegment,
 		Owner: r.Owner, Attempt: r.Attempt, Live: r.Live, Repair: r.Repair, LastBlockTime: r.LastTime,
 	}
+	if r.Intent != nil {
+		described.Intent = &loaderv1.Intent{Id: r.Intent.ID, Stop: r.Intent.Stop}
+	}
 	for _, s := range r.Stretches {
 		described.Stretches = append(described.Stretches, &loaderv1.Stretch{Span: s.Proto(), Origin: &segmentv1.Origin{Rules: s.Rules, Revision: s.Revision}})
 	}
@@ -63,6 +76,9 @@ func RangeFromProto(r *loaderv1.Range) Range {
 	record := Range{
 		Span: span.FromProto(r.GetSpan()), Position: positionFromProto(r.GetPosition()), LastSegment: r.GetLastSegment(),
 		Owner: r.GetOwner(), Attempt: r.GetAttempt(), Live: r.GetLive(), Repair: r.GetRepair(), Details: Details{LastTime: r.GetLastBlockTime()},
+	}
+	if intent := r.GetIntent(); intent != nil {
+		record.Intent = &Intent{ID: intent.GetId(), Stop: intent.GetStop()}
 	}
 	for _, s := range r.GetStretches() {
 		record.Stretches = append(record.Stretches, Stretch{span.FromProto(s.GetSpan()), Origin{s.GetOrigin().GetRules(), s.GetOrigin().GetRevision()}})
@@ -83,6 +99,6 @@ func positionFromProto(p *segmentv1.Position) Position {
 func StepOf(h *segmentv1.Header) Step {
 	return Step{
 		Segment: h.GetId(), From: positionFromProto(h.GetFrom()), To: positionFromProto(h.GetTo()), Stop: h.GetStopBlock(),
-		Live: h.GetLive(), Origin: Origin{h.GetOrigin().GetRules(), h.GetOrigin().GetRevision()}, LastTime: h.GetLastBlockTime(),
+		Live: h.GetLive(), Buffered: h.GetBuffered(), Origin: Origin{h.GetOrigin().GetRules(), h.GetOrigin().GetRevision()}, LastTime: h.GetLastBlockTime(),
 	}
 }

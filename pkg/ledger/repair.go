@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/weir-data/weir/pkg/span"
@@ -14,7 +15,7 @@ func (l *Ledger) Repair(owner string, damaged span.Set) error {
 	claim := func(hole span.Span) Range {
 		return Range{Span: hole, Position: startOf(hole.Start), Owner: owner, Attempt: l.Epoch, Repair: true}
 	}
-	if err := l.CheckRepairable(); err != nil {
+	if err := cmp.Or(l.CheckDoubt(), l.CheckRepairable(), l.CheckReloadable(damaged)); err != nil {
 		return err
 	}
 	if damaged.Hull().IsOpen() {

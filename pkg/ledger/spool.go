@@ -14,6 +14,10 @@ type Job struct {
 	From      Position
 	Stop      uint64
 	FinalOnly bool
+	// Appends says that no block may be sealed before it is final, or buffered.
+	Appends bool
+	// Replay, unless it is 0, is where an intent ends. The stream ends there too, and makes one segment.
+	Replay uint64
 }
 
 // Blocks is what j streams.
@@ -24,10 +28,16 @@ func (j Job) Blocks() span.Span { return span.Span{Start: j.From.Next, Stop: j.S
 func (j Job) Runnable() bool { return !j.Blocks().Empty() && (!j.FinalOnly || j.From.Final()) }
 
 // Missing returns the wanted blocks that the dataset will still lack once it has the spooled steps.
+// To want a block of an intent is to want them all.
 func (l *Ledger) Missing(wanted span.Set, spooled []Step) span.Set {
 	covered := l.Held()
 	for _, s := range spooled {
 		covered = covered.Plus(s.Added()).Minus(span.Union(s.Undone()))
+	}
+	for _, begun := range l.Begun() {
+		if slices.ContainsFunc(wanted, begun.Overlaps) {
+			wanted = wanted.Plus(begun)
+		}
 	}
 	return wanted.Minus(covered)
 }
@@ -38,15 +48,19 @@ func (l *Ledger) NextJob(wanted span.Set, spooled []Step, finalOnly bool) Job {
 	if len(missing) == 0 {
 		return Job{}
 	}
-	hole := missing[0]
+	hole := l.beforeLaterIntents(missing[0])
 	job := Job{From: startOf(hole.Start), Stop: hole.Stop, FinalOnly: finalOnly || !hole.IsOpen() || l.Limits.FinalOnly != ""}
 	if r, ok := l.awaiting(hole.Start); ok {
-		job.From = r.Position
+		job.From, job.Replay = r.Position, r.intentStop()
 	}
 	for _, s := range spooled {
 		if s.To.Next == hole.Start {
 			job.From = s.To
 		}
+	}
+	// A tail that cannot be cut back to finality must go on from its cursor.
+	if job.Appends = l.Limits.AppendOnly != ""; job.Appends && hole.IsOpen() {
+		job.FinalOnly = job.From.Final()
 	}
 	return job
 }
@@ -58,14 +72,15 @@ type Move struct {
 	// Claim is blocks to ask for with [Ledger.Claim], and FinalOnly is what to tell that.
 	Claim     span.Span
 	FinalOnly bool
-	// Ship is how many of the oldest steps can go in one commit, under Attempt. Fewer will do.
+	// Ship is how many of the oldest steps can go in one commit, under Attempt. Fewer will do, unless they are a Replay.
 	Ship    int
+	Replay  bool
 	Attempt uint64
 	// Wait is for the next step to be spooled.
 	Wait bool
 }
 
-// NextMove says what owner does next. If the oldest step [Ledger.Follows], spooled may leave out the newer ones.
+// NextMove says what owner does next. If the oldest step [Ledger.Follows] and has no intent to meet, spooled may leave out the newer ones.
 func (l *Ledger) NextMove(owner string, wanted span.Set, spooled []Step, finalOnly bool) Move {
 	owned := func(blocks span.Span) (Range, bool) {
 		r, ok := l.awaiting(blocks.Start)
@@ -86,6 +101,9 @@ func (l *Ledger) NextMove(owner string, wanted span.Set, spooled []Step, finalOn
 	r, ok := owned(blocks)
 	if !ok {
 		return Move{Claim: blocks}
+	}
+	if n, _ := l.replay(spooled); n > 0 {
+		return Move{Ship: n, Replay: true, Attempt: r.Attempt}
 	}
 	n := 1
 	for n < len(spooled) && spooled[n].joins(spooled[n-1]) && spooled[n].fits(blocks) && l.Limits.Allow(spooled[n]) {
@@ -122,8 +140,10 @@ func (l *Ledger) Obsolete(spooled []Step) (n int) {
 			n = i + 1
 		}
 	}
-	for n < len(spooled) && !l.Follows(spooled[n]) && !l.startedBy(spooled[n:]) {
-		n++
+	for ; n < len(spooled); n++ {
+		if _, fits := l.replay(spooled[n:]); fits && (l.Follows(spooled[n]) || l.startedBy(spooled[n:])) {
+			break
+		}
 	}
 	return n
 }
@@ -135,7 +155,11 @@ func (l *Ledger) Follows(s Step) bool {
 }
 
 func (l *Ledger) hasRoomFor(s Step) bool {
-	return s.fits(l.claimFor(s)) && l.Limits.Allow(s) && l.inTurn(s.From.Next)
+	claim := l.claimFor(s)
+	if _, cut := l.mustCutBack(claim, false); cut && l.Limits.AppendOnly != "" {
+		return false
+	}
+	return s.fits(claim) && l.Limits.Allow(s) && l.inTurn(s.From.Next)
 }
 
 // startedBy reports whether the first spooled step can begin a range: at the start

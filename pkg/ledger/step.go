@@ -17,6 +17,8 @@ type Step struct {
 	// Stop is where the stream that it came from ends.
 	Stop uint64
 	Live bool
+	// Buffered says that its blocks are as deep as the user has asked for.
+	Buffered bool
 	// Origin is zero in a segment of format 1.
 	Origin Origin
 	// LastTime is the time of its last block, in Unix milliseconds, or 0.
@@ -42,6 +44,8 @@ func (r Range) Advance(s Step) (Range, error) {
 	case !s.follows(r.Position) && (r.Hash != "" || r.Next != s.From.Next): // The start of a range has no hash to compare.
 		return r, fmt.Errorf("%w: the segment starts at block %d after %q, but the record is at %d after %q",
 			ErrStale, s.From.Next, s.From.Hash, r.Next, r.Hash)
+	case r.Intent != nil && s.Undone().Empty() && s.To.Next != r.Intent.Stop:
+		return r, fmt.Errorf("%w: blocks %s have been begun as one segment, and must come again as one", ErrStale, r.Begun())
 	case !s.fits(r.Span):
 		return r, Refusef("the step from block %d to %d does not fit the claim on blocks %s: a range with an end takes final blocks only, and none past its end",
 			s.From.Next, s.To.Next, r.Span)
@@ -51,7 +55,7 @@ func (r Range) Advance(s Step) (Range, error) {
 	}
 	s.To.ReversibleFrom = min(max(s.To.ReversibleFrom, r.ReversibleFrom, r.Start), s.To.Next)
 	r.Position, r.LastSegment, r.Live, r.LastTime = s.To, s.Segment, s.Live, cmp.Or(s.LastTime, r.LastTime)
-	r.Stretches = r.Stretches.within(r.Held()).plus(Stretch{s.Added(), cmp.Or(s.Origin, firstOrigin)})
+	r.Intent, r.Stretches = nil, r.Stretches.within(r.Held()).plus(Stretch{s.Added(), cmp.Or(s.Origin, firstOrigin)})
 	if r.Finished() {
 		r.Cursor, r.Owner, r.Attempt, r.Live, r.Repair = "", "", 0, false, false
 	}

@@ -76,11 +76,15 @@ func (a *agenda) plan(spooled []segment.Entry) ledger.Job {
 func (a *agenda) nextMove(ctx context.Context) (_ ledger.Move, oldest []segment.Entry) {
 	if a.spool.Len() > 0 {
 		// A long spool is read whole only when its oldest segment is in doubt.
-		if oldest, _ = a.spool.Oldest(ctx, maxShipment); len(oldest) == 0 || !a.ledger().Follows(ledger.StepOf(oldest[0].Header)) {
+		if oldest, _ = a.spool.Oldest(ctx, maxShipment); len(oldest) == 0 || !a.followsPlainly(ledger.StepOf(oldest[0].Header)) {
 			oldest = a.spool.Entries()
 		}
 	}
 	return a.ledger().NextMove(a.memory.Owner, a.wanted, stepsOf(oldest), a.finalOnly), oldest
+}
+
+func (a *agenda) followsPlainly(s ledger.Step) bool {
+	return a.ledger().Follows(s) && !a.ledger().HasIntentAt(s.From.Next)
 }
 
 // takeJob waits for something to stream. The job's context ends with errReplanned if that changes.
@@ -129,7 +133,7 @@ func (a *agenda) learn(dataset *loaderv1.Dataset) error {
 			return 0, err
 		}
 		a.memory.ledger = ledger.FromProto(dataset)
-		if why := a.ledger().Limits.FinalOnly; why != a.whyFinalOnly {
+		if why := a.ledger().Limits.WhyFinal(); why != a.whyFinalOnly {
 			if a.whyFinalOnly = why; why != "" {
 				a.log.Info("the dataset takes final blocks only, because " + why)
 			}

@@ -49,6 +49,8 @@ type Config struct {
 	// a start that is relative to the head does after every restart.
 	ResumeTail bool
 	FinalOnly  bool
+	// UndoBuffer is how many blocks must follow one that is not final, before it is loaded.
+	UndoBuffer int
 	// Repair first deletes what the dataset holds of Blocks.
 	Repair         bool
 	AllowAdditions bool

@@ -5,6 +5,7 @@ import (
 	"context"
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
+	"github.com/weir-data/weir/pkg/ledger"
 	"github.com/weir-data/weir/pkg/notebook"
 	"github.com/weir-data/weir/pkg/span"
 )
@@ -38,7 +39,7 @@ func (e *Extractor) updateNotes(ctx context.Context, book *notebook.Book) (span.
 	open := func() error {
 		opened, err := c.Loader.Open(ctx, l.openRequest(c.AllowAdditions))
 		d := opened.GetDataset()
-		book.ID = cmp.Or(book.ID, d.GetId())
+		book.ID, book.Limits = cmp.Or(book.ID, d.GetId()), ledger.FromProto(d).Limits
 		book.Writer = &loaderv1.Writer{Schema: c.Schema, DatasetId: d.GetId(), ModuleHash: d.GetModule().GetHash(), Layout: d.GetLayout(), Owner: l.memory.Owner}
 		return err
 	}

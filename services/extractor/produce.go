@@ -65,8 +65,8 @@ func (l *lane) produce(ctx context.Context) error {
 func (l *lane) stream(ctx context.Context, j ledger.Job, plan *codec.Plan, s *sealer) error {
 	defer l.tally.producerWaitsOn(nothing)
 	defer s.abort()
-	req := Request{Start: j.From.Next, Cursor: j.From.Cursor, ReversibleFrom: j.From.ReversibleFrom, Stop: j.Stop, FinalOnly: j.FinalOnly}
-	enc := startEncoder(ctx, l.config.Source, req, l.config.Module, plan, l.config.Workers)
+	source, req := l.config.sourceFor(j)
+	enc := startEncoder(ctx, source, req, l.config.Module, plan, l.config.Workers)
 	defer enc.close()
 
 	err := s.consume(ctx, enc)

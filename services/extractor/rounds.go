@@ -83,6 +83,10 @@ func (e *Extractor) plan(ctx context.Context, first bool) (next round, err error
 		}
 	}
 	outdated = outdated.Intersect(c.Reloadable)
+	if err := book.CheckReloadable(outdated); err != nil {
+		c.Log.Warn("some blocks were computed without what is known now, and stay as they are", "error", err)
+		outdated = nil
+	}
 	if len(outdated) > 0 {
 		c.Log.Info("loading blocks again that were computed without what is known now", "blocks", outdated.Len(), "within", outdated.Hull().String())
 	}

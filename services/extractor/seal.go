@@ -1,6 +1,7 @@
 package extractor
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -27,6 +28,8 @@ const burstWait = 100 * time.Millisecond
 // sealer cuts one job's encoded blocks into segments.
 type sealer struct {
 	*lane
+	job ledger.Job
+	// stop is where the stream ends.
 	stop uint64
 
 	// The open segment goes from one position to the other. They are the same pointer while there is none.
@@ -48,7 +51,7 @@ type sealer struct {
 
 func newSealer(l *lane, j ledger.Job, plan *codec.Plan) *sealer {
 	start := j.From.Proto()
-	return &sealer{lane: l, stop: j.Stop, from: start, to: start, rows: plan.NewBatch()}
+	return &sealer{lane: l, job: j, stop: cmp.Or(j.Replay, j.Stop), from: start, to: start, rows: plan.NewBatch()}
 }
 
 // consume takes the encoder's events to the end of the stream, and returns how that ended.
@@ -109,7 +112,7 @@ func (s *sealer) checkFollows(b Block, parent string) error {
 }
 
 func (s *sealer) add(b Block, rows *codec.Batch) error {
-	if s.from == s.to && s.config.Spool.MaxIdle > 0 {
+	if s.from == s.to && s.config.Spool.MaxIdle > 0 && s.job.Replay == 0 {
 		s.overdue = time.After(s.config.Spool.MaxIdle)
 	}
 	s.beginTrace()
@@ -132,6 +135,7 @@ func (s *sealer) add(b Block, rows *codec.Batch) error {
 	s.tally.streamed(b)
 
 	switch final := b.ReversibleFrom > b.Number; {
+	case s.job.Replay != 0: // It is one segment, to its end.
 	case s.largeEnough(), b.Live && (!final || s.spool.Len() == 0):
 		return s.seal()
 	case b.Live && !s.hurried:
@@ -210,7 +214,8 @@ func (s *sealer) seal() error {
 	}
 	from := proto.CloneOf(s.from)
 	from.Cursor = ""
-	header := &segmentv1.Header{Id: rand.Text(), From: from, To: s.to, StopBlock: s.stop, Live: s.live, Blocks: s.blocks, LastBlockTime: s.lastTime, Origin: s.origin}
+	header := &segmentv1.Header{Id: rand.Text(), From: from, To: s.to, StopBlock: s.job.Stop, Live: s.live, Blocks: s.blocks, LastBlockTime: s.lastTime, Origin: s.origin}
+	header.Buffered = s.job.Appends && (s.config.UndoBuffer > 0 || s.job.Replay != 0)
 	s.beginTrace() // An undo has no block to have begun it.
 	describeSegment(s.trace, header)
 	entry, err := s.writer.Seal(header)

@@ -60,7 +60,10 @@ func (s *shipper) move(ctx context.Context) (done bool, err error) {
 		return false, s.claim(ctx, move)
 	case move.Ship > 0:
 		s.agenda.start()
-		return false, s.ship(ctx, s.gather(oldest[:move.Ship]), move.Attempt)
+		if move.Replay {
+			return false, s.ship(ctx, oldest[:move.Ship], move)
+		}
+		return false, s.ship(ctx, s.gather(oldest[:move.Ship]), move)
 	case move.Wait:
 		s.agenda.start()
 		if _, err := s.spool.Oldest(s.more, 1); s.spool.Len() == 0 {
@@ -82,11 +85,11 @@ func (s *shipper) gather(segments []segment.Entry) shipment {
 }
 
 // ship has the loader commit some segments, and then deletes them.
-func (s *shipper) ship(ctx context.Context, shipped shipment, attempt uint64) error {
-	applied, err := s.send(ctx, shipped, attempt, false)
+func (s *shipper) ship(ctx context.Context, shipped shipment, move ledger.Move) error {
+	applied, err := s.send(ctx, shipped, move.Attempt, false)
 	if len(shipped) == 1 && asksSingly(err) {
 		s.log.Info("the database refused some rows together, so it gets them one by one", "error", status.Convert(err).Message())
-		applied, err = s.send(ctx, shipped, attempt, true)
+		applied, err = s.send(ctx, shipped, move.Attempt, true)
 	}
 	if err == nil {
 		s.delay.Reset()
@@ -96,7 +99,7 @@ func (s *shipper) ship(ctx context.Context, shipped shipment, attempt uint64) er
 	// Alone, the segments before one that is damaged or refused can still land, and short commits may get through where long ones are cut.
 	s.suspect = max(s.suspect, shipped[len(shipped)-1].Sequence)
 	switch damaged := errors.Is(err, segment.ErrDamaged); {
-	case len(shipped) > 1 && (damaged || asksSingly(err) || status.Code(err) == codes.FailedPrecondition):
+	case len(shipped) > 1 && !move.Replay && (damaged || asksSingly(err) || status.Code(err) == codes.FailedPrecondition):
 		return s.open(ctx)
 	case damaged:
 		s.log.Warn("a segment is damaged, so its blocks will be streamed again", "blocks", ledger.StepOf(shipped[0].Header).Added().String(), "error", err)

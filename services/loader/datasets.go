@@ -61,6 +61,9 @@ func (s *Server) open(ctx context.Context, req *loaderv1.OpenRequest,
 		if err := l.CheckParts(); err != nil && req.GetPart() {
 			return err
 		}
+		if err := l.Settle(req.GetAbandon(), req.GetResolved()); err != nil {
+			return err
+		}
 		if err := l.Open(dataset, req.GetAllowAdditions()); err != nil {
 			return err
 		}
@@ -72,6 +75,9 @@ func (s *Server) open(ctx context.Context, req *loaderv1.OpenRequest,
 		}
 		return l.Resume(req.GetOwner(), wanted)
 	})
+	if err == nil {
+		err = l.CheckDoubt() // Only now, so that a doubt which this update has raised is stored.
+	}
 	var notices []string
 	if err == nil && starting {
 		notices, err = s.constraints.Greet(ctx, name, l, wanted)

@@ -448,6 +448,8 @@ type Range struct {
 	Stretches []*Stretch `protobuf:"bytes,8,rep,name=stretches,proto3" json:"stretches,omitempty"`
 	// The time of the last block loaded, in Unix milliseconds, or 0.
 	LastBlockTime int64 `protobuf:"varint,9,opt,name=last_block_time,json=lastBlockTime,proto3" json:"last_block_time,omitempty"`
+	// Set while a segment has been begun that cannot be taken back.
+	Intent        *Intent `protobuf:"bytes,10,opt,name=intent,proto3" json:"intent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -545,6 +547,67 @@ func (x *Range) GetLastBlockTime() int64 {
 	return 0
 }
 
+func (x *Range) GetIntent() *Intent {
+	if x != nil {
+		return x.Intent
+	}
+	return nil
+}
+
+// Intent binds a range's next segment to the same blocks and rows as one that was begun.
+type Intent struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Where that segment ends, exclusive.
+	Stop          uint64 `protobuf:"varint,2,opt,name=stop,proto3" json:"stop,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Intent) Reset() {
+	*x = Intent{}
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Intent) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Intent) ProtoMessage() {}
+
+func (x *Intent) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Intent.ProtoReflect.Descriptor instead.
+func (*Intent) Descriptor() ([]byte, []int) {
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Intent) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Intent) GetStop() uint64 {
+	if x != nil {
+		return x.Stop
+	}
+	return 0
+}
+
 // Stretch is consecutive blocks of one origin.
 type Stretch struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -556,7 +619,7 @@ type Stretch struct {
 
 func (x *Stretch) Reset() {
 	*x = Stretch{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[5]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -568,7 +631,7 @@ func (x *Stretch) String() string {
 func (*Stretch) ProtoMessage() {}
 
 func (x *Stretch) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[5]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -581,7 +644,7 @@ func (x *Stretch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stretch.ProtoReflect.Descriptor instead.
 func (*Stretch) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{5}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Stretch) GetSpan() *Span {
@@ -618,15 +681,17 @@ type Dataset struct {
 	// The version of the rules by which its tables are made.
 	LayoutRules uint32 `protobuf:"varint,10,opt,name=layout_rules,json=layoutRules,proto3" json:"layout_rules,omitempty"`
 	// The revisions of its notes, oldest first.
-	Revisions     []string `protobuf:"bytes,11,rep,name=revisions,proto3" json:"revisions,omitempty"`
-	Limits        *Limits  `protobuf:"bytes,12,opt,name=limits,proto3" json:"limits,omitempty"`
+	Revisions []string `protobuf:"bytes,11,rep,name=revisions,proto3" json:"revisions,omitempty"`
+	Limits    *Limits  `protobuf:"bytes,12,opt,name=limits,proto3" json:"limits,omitempty"`
+	// Set while every writer is stopped.
+	Doubt         *Doubt `protobuf:"bytes,13,opt,name=doubt,proto3" json:"doubt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Dataset) Reset() {
 	*x = Dataset{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[6]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -638,7 +703,7 @@ func (x *Dataset) String() string {
 func (*Dataset) ProtoMessage() {}
 
 func (x *Dataset) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[6]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -651,7 +716,7 @@ func (x *Dataset) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Dataset.ProtoReflect.Descriptor instead.
 func (*Dataset) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{6}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Dataset) GetSchema() string {
@@ -738,20 +803,98 @@ func (x *Dataset) GetLimits() *Limits {
 	return nil
 }
 
+func (x *Dataset) GetDoubt() *Doubt {
+	if x != nil {
+		return x.Doubt
+	}
+	return nil
+}
+
+// Doubt says that some tables may have rows of blocks which the dataset does not hold.
+type Doubt struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Why           string                 `protobuf:"bytes,2,opt,name=why,proto3" json:"why,omitempty"`
+	Blocks        []*Span                `protobuf:"bytes,3,rep,name=blocks,proto3" json:"blocks,omitempty"`
+	Tables        []string               `protobuf:"bytes,4,rep,name=tables,proto3" json:"tables,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Doubt) Reset() {
+	*x = Doubt{}
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Doubt) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Doubt) ProtoMessage() {}
+
+func (x *Doubt) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Doubt.ProtoReflect.Descriptor instead.
+func (*Doubt) Descriptor() ([]byte, []int) {
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Doubt) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Doubt) GetWhy() string {
+	if x != nil {
+		return x.Why
+	}
+	return ""
+}
+
+func (x *Doubt) GetBlocks() []*Span {
+	if x != nil {
+		return x.Blocks
+	}
+	return nil
+}
+
+func (x *Doubt) GetTables() []string {
+	if x != nil {
+		return x.Tables
+	}
+	return nil
+}
+
 // Limits is what a dataset's tables allow. Each is the reason why the limit holds, or empty.
 type Limits struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Blocks are applied one after another, with no gap.
 	InOrder string `protobuf:"bytes,1,opt,name=in_order,json=inOrder,proto3" json:"in_order,omitempty"`
 	// Only blocks that no reorg can remove are taken.
-	FinalOnly     string `protobuf:"bytes,2,opt,name=final_only,json=finalOnly,proto3" json:"final_only,omitempty"`
+	FinalOnly string `protobuf:"bytes,2,opt,name=final_only,json=finalOnly,proto3" json:"final_only,omitempty"`
+	// No row can be taken back. Blocks are final, or as deep as their writer was told.
+	AppendOnly    string `protobuf:"bytes,3,opt,name=append_only,json=appendOnly,proto3" json:"append_only,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Limits) Reset() {
 	*x = Limits{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[7]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -763,7 +906,7 @@ func (x *Limits) String() string {
 func (*Limits) ProtoMessage() {}
 
 func (x *Limits) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[7]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -776,7 +919,7 @@ func (x *Limits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limits.ProtoReflect.Descriptor instead.
 func (*Limits) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{7}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Limits) GetInOrder() string {
@@ -789,6 +932,13 @@ func (x *Limits) GetInOrder() string {
 func (x *Limits) GetFinalOnly() string {
 	if x != nil {
 		return x.FinalOnly
+	}
+	return ""
+}
+
+func (x *Limits) GetAppendOnly() string {
+	if x != nil {
+		return x.AppendOnly
 	}
 	return ""
 }
@@ -815,14 +965,18 @@ type OpenRequest struct {
 	// The caller is `weir setup`.
 	Setup bool `protobuf:"varint,10,opt,name=setup,proto3" json:"setup,omitempty"`
 	// What is wanted is one part of a range, whose other parts are loaded at the same time.
-	Part          bool `protobuf:"varint,11,opt,name=part,proto3" json:"part,omitempty"`
+	Part bool `protobuf:"varint,11,opt,name=part,proto3" json:"part,omitempty"`
+	// The id of an intent that nobody can repeat, which becomes a doubt.
+	Abandon string `protobuf:"bytes,12,opt,name=abandon,proto3" json:"abandon,omitempty"`
+	// The id of a doubt that the user has dealt with.
+	Resolved      string `protobuf:"bytes,13,opt,name=resolved,proto3" json:"resolved,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *OpenRequest) Reset() {
 	*x = OpenRequest{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[8]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -834,7 +988,7 @@ func (x *OpenRequest) String() string {
 func (*OpenRequest) ProtoMessage() {}
 
 func (x *OpenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[8]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -847,7 +1001,7 @@ func (x *OpenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenRequest.ProtoReflect.Descriptor instead.
 func (*OpenRequest) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{8}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *OpenRequest) GetSchema() string {
@@ -927,6 +1081,20 @@ func (x *OpenRequest) GetPart() bool {
 	return false
 }
 
+func (x *OpenRequest) GetAbandon() string {
+	if x != nil {
+		return x.Abandon
+	}
+	return ""
+}
+
+func (x *OpenRequest) GetResolved() string {
+	if x != nil {
+		return x.Resolved
+	}
+	return ""
+}
+
 type OpenResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Dataset *Dataset               `protobuf:"bytes,1,opt,name=dataset,proto3" json:"dataset,omitempty"`
@@ -938,7 +1106,7 @@ type OpenResponse struct {
 
 func (x *OpenResponse) Reset() {
 	*x = OpenResponse{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[9]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -950,7 +1118,7 @@ func (x *OpenResponse) String() string {
 func (*OpenResponse) ProtoMessage() {}
 
 func (x *OpenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[9]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -963,7 +1131,7 @@ func (x *OpenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenResponse.ProtoReflect.Descriptor instead.
 func (*OpenResponse) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{9}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *OpenResponse) GetDataset() *Dataset {
@@ -994,7 +1162,7 @@ type Writer struct {
 
 func (x *Writer) Reset() {
 	*x = Writer{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[10]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1006,7 +1174,7 @@ func (x *Writer) String() string {
 func (*Writer) ProtoMessage() {}
 
 func (x *Writer) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[10]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1019,7 +1187,7 @@ func (x *Writer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Writer.ProtoReflect.Descriptor instead.
 func (*Writer) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{10}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Writer) GetSchema() string {
@@ -1071,7 +1239,7 @@ type ClaimRequest struct {
 
 func (x *ClaimRequest) Reset() {
 	*x = ClaimRequest{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[11]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1083,7 +1251,7 @@ func (x *ClaimRequest) String() string {
 func (*ClaimRequest) ProtoMessage() {}
 
 func (x *ClaimRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[11]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1096,7 +1264,7 @@ func (x *ClaimRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimRequest.ProtoReflect.Descriptor instead.
 func (*ClaimRequest) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{11}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ClaimRequest) GetWriter() *Writer {
@@ -1136,7 +1304,7 @@ type ClaimResponse struct {
 
 func (x *ClaimResponse) Reset() {
 	*x = ClaimResponse{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[12]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1148,7 +1316,7 @@ func (x *ClaimResponse) String() string {
 func (*ClaimResponse) ProtoMessage() {}
 
 func (x *ClaimResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[12]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1161,7 +1329,7 @@ func (x *ClaimResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimResponse.ProtoReflect.Descriptor instead.
 func (*ClaimResponse) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{12}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ClaimResponse) GetDataset() *Dataset {
@@ -1187,7 +1355,7 @@ type ApplyRequest struct {
 
 func (x *ApplyRequest) Reset() {
 	*x = ApplyRequest{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[13]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1199,7 +1367,7 @@ func (x *ApplyRequest) String() string {
 func (*ApplyRequest) ProtoMessage() {}
 
 func (x *ApplyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[13]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1212,7 +1380,7 @@ func (x *ApplyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyRequest.ProtoReflect.Descriptor instead.
 func (*ApplyRequest) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{13}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ApplyRequest) GetPart() isApplyRequest_Part {
@@ -1283,7 +1451,7 @@ type ApplyResponse struct {
 
 func (x *ApplyResponse) Reset() {
 	*x = ApplyResponse{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[14]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1295,7 +1463,7 @@ func (x *ApplyResponse) String() string {
 func (*ApplyResponse) ProtoMessage() {}
 
 func (x *ApplyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[14]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1308,7 +1476,7 @@ func (x *ApplyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyResponse.ProtoReflect.Descriptor instead.
 func (*ApplyResponse) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{14}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ApplyResponse) GetRange() *Range {
@@ -1335,7 +1503,7 @@ type SendSingly struct {
 
 func (x *SendSingly) Reset() {
 	*x = SendSingly{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[15]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1347,7 +1515,7 @@ func (x *SendSingly) String() string {
 func (*SendSingly) ProtoMessage() {}
 
 func (x *SendSingly) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[15]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1360,7 +1528,7 @@ func (x *SendSingly) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendSingly.ProtoReflect.Descriptor instead.
 func (*SendSingly) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{15}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{17}
 }
 
 type RepairRequest struct {
@@ -1373,7 +1541,7 @@ type RepairRequest struct {
 
 func (x *RepairRequest) Reset() {
 	*x = RepairRequest{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[16]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1385,7 +1553,7 @@ func (x *RepairRequest) String() string {
 func (*RepairRequest) ProtoMessage() {}
 
 func (x *RepairRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[16]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1398,7 +1566,7 @@ func (x *RepairRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RepairRequest.ProtoReflect.Descriptor instead.
 func (*RepairRequest) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{16}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *RepairRequest) GetWriter() *Writer {
@@ -1424,7 +1592,7 @@ type RepairResponse struct {
 
 func (x *RepairResponse) Reset() {
 	*x = RepairResponse{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[17]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1436,7 +1604,7 @@ func (x *RepairResponse) String() string {
 func (*RepairResponse) ProtoMessage() {}
 
 func (x *RepairResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[17]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1449,7 +1617,7 @@ func (x *RepairResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RepairResponse.ProtoReflect.Descriptor instead.
 func (*RepairResponse) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{17}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *RepairResponse) GetDataset() *Dataset {
@@ -1472,7 +1640,7 @@ type Note struct {
 
 func (x *Note) Reset() {
 	*x = Note{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[18]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1484,7 +1652,7 @@ func (x *Note) String() string {
 func (*Note) ProtoMessage() {}
 
 func (x *Note) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[18]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1497,7 +1665,7 @@ func (x *Note) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Note.ProtoReflect.Descriptor instead.
 func (*Note) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{18}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Note) GetKey() string {
@@ -1530,7 +1698,7 @@ type ReadNotesRequest struct {
 
 func (x *ReadNotesRequest) Reset() {
 	*x = ReadNotesRequest{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[19]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1542,7 +1710,7 @@ func (x *ReadNotesRequest) String() string {
 func (*ReadNotesRequest) ProtoMessage() {}
 
 func (x *ReadNotesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[19]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1555,7 +1723,7 @@ func (x *ReadNotesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadNotesRequest.ProtoReflect.Descriptor instead.
 func (*ReadNotesRequest) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{19}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ReadNotesRequest) GetSchema() string {
@@ -1577,7 +1745,7 @@ type ReadNotesResponse struct {
 
 func (x *ReadNotesResponse) Reset() {
 	*x = ReadNotesResponse{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[20]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1589,7 +1757,7 @@ func (x *ReadNotesResponse) String() string {
 func (*ReadNotesResponse) ProtoMessage() {}
 
 func (x *ReadNotesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[20]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1602,7 +1770,7 @@ func (x *ReadNotesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadNotesResponse.ProtoReflect.Descriptor instead.
 func (*ReadNotesResponse) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{20}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ReadNotesResponse) GetDataset() *Dataset {
@@ -1633,7 +1801,7 @@ type WriteNotesRequest struct {
 
 func (x *WriteNotesRequest) Reset() {
 	*x = WriteNotesRequest{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[21]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1645,7 +1813,7 @@ func (x *WriteNotesRequest) String() string {
 func (*WriteNotesRequest) ProtoMessage() {}
 
 func (x *WriteNotesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[21]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1658,7 +1826,7 @@ func (x *WriteNotesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteNotesRequest.ProtoReflect.Descriptor instead.
 func (*WriteNotesRequest) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{21}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *WriteNotesRequest) GetWriter() *Writer {
@@ -1698,7 +1866,7 @@ type WriteNotesResponse struct {
 
 func (x *WriteNotesResponse) Reset() {
 	*x = WriteNotesResponse{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[22]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1710,7 +1878,7 @@ func (x *WriteNotesResponse) String() string {
 func (*WriteNotesResponse) ProtoMessage() {}
 
 func (x *WriteNotesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[22]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1723,7 +1891,7 @@ func (x *WriteNotesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteNotesResponse.ProtoReflect.Descriptor instead.
 func (*WriteNotesResponse) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{22}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *WriteNotesResponse) GetDataset() *Dataset {
@@ -1743,7 +1911,7 @@ type ReadBackRequest struct {
 
 func (x *ReadBackRequest) Reset() {
 	*x = ReadBackRequest{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[23]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1755,7 +1923,7 @@ func (x *ReadBackRequest) String() string {
 func (*ReadBackRequest) ProtoMessage() {}
 
 func (x *ReadBackRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[23]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1768,7 +1936,7 @@ func (x *ReadBackRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadBackRequest.ProtoReflect.Descriptor instead.
 func (*ReadBackRequest) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{23}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ReadBackRequest) GetSchema() string {
@@ -1795,7 +1963,7 @@ type ReadBackResponse struct {
 
 func (x *ReadBackResponse) Reset() {
 	*x = ReadBackResponse{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[24]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1807,7 +1975,7 @@ func (x *ReadBackResponse) String() string {
 func (*ReadBackResponse) ProtoMessage() {}
 
 func (x *ReadBackResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[24]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1820,7 +1988,7 @@ func (x *ReadBackResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadBackResponse.ProtoReflect.Descriptor instead.
 func (*ReadBackResponse) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{24}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ReadBackResponse) GetLines() []string {
@@ -1840,7 +2008,7 @@ type StatusRequest struct {
 
 func (x *StatusRequest) Reset() {
 	*x = StatusRequest{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[25]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1852,7 +2020,7 @@ func (x *StatusRequest) String() string {
 func (*StatusRequest) ProtoMessage() {}
 
 func (x *StatusRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[25]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1865,7 +2033,7 @@ func (x *StatusRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusRequest.ProtoReflect.Descriptor instead.
 func (*StatusRequest) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{25}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *StatusRequest) GetSchema() string {
@@ -1884,7 +2052,7 @@ type StatusResponse struct {
 
 func (x *StatusResponse) Reset() {
 	*x = StatusResponse{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[26]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1896,7 +2064,7 @@ func (x *StatusResponse) String() string {
 func (*StatusResponse) ProtoMessage() {}
 
 func (x *StatusResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[26]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1909,7 +2077,7 @@ func (x *StatusResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusResponse.ProtoReflect.Descriptor instead.
 func (*StatusResponse) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{26}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *StatusResponse) GetDatasets() []*Dataset {
@@ -1934,7 +2102,7 @@ type ApplyRequest_Begin struct {
 
 func (x *ApplyRequest_Begin) Reset() {
 	*x = ApplyRequest_Begin{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[27]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1946,7 +2114,7 @@ func (x *ApplyRequest_Begin) String() string {
 func (*ApplyRequest_Begin) ProtoMessage() {}
 
 func (x *ApplyRequest_Begin) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[27]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1959,7 +2127,7 @@ func (x *ApplyRequest_Begin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyRequest_Begin.ProtoReflect.Descriptor instead.
 func (*ApplyRequest_Begin) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{13, 0}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{15, 0}
 }
 
 func (x *ApplyRequest_Begin) GetWriter() *Writer {
@@ -2033,7 +2201,7 @@ const file_weir_loader_v1_loader_proto_rawDesc = "" +
 	"\x05files\x18\x01 \x01(\v2\".google.protobuf.FileDescriptorSetR\x05files\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12%\n" +
 	"\x0ebytes_encoding\x18\x03 \x01(\tR\rbytesEncoding\x12!\n" +
-	"\flayout_rules\x18\x04 \x01(\rR\vlayoutRules\"\xc6\x02\n" +
+	"\flayout_rules\x18\x04 \x01(\rR\vlayoutRules\"\xf6\x02\n" +
 	"\x05Range\x12(\n" +
 	"\x04span\x18\x01 \x01(\v2\x14.weir.loader.v1.SpanR\x04span\x125\n" +
 	"\bposition\x18\x02 \x01(\v2\x19.weir.segment.v1.PositionR\bposition\x12!\n" +
@@ -2043,10 +2211,15 @@ const file_weir_loader_v1_loader_proto_rawDesc = "" +
 	"\x04live\x18\x06 \x01(\bR\x04live\x12\x16\n" +
 	"\x06repair\x18\a \x01(\bR\x06repair\x125\n" +
 	"\tstretches\x18\b \x03(\v2\x17.weir.loader.v1.StretchR\tstretches\x12&\n" +
-	"\x0flast_block_time\x18\t \x01(\x03R\rlastBlockTime\"d\n" +
+	"\x0flast_block_time\x18\t \x01(\x03R\rlastBlockTime\x12.\n" +
+	"\x06intent\x18\n" +
+	" \x01(\v2\x16.weir.loader.v1.IntentR\x06intent\",\n" +
+	"\x06Intent\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
+	"\x04stop\x18\x02 \x01(\x04R\x04stop\"d\n" +
 	"\aStretch\x12(\n" +
 	"\x04span\x18\x01 \x01(\v2\x14.weir.loader.v1.SpanR\x04span\x12/\n" +
-	"\x06origin\x18\x02 \x01(\v2\x17.weir.segment.v1.OriginR\x06origin\"\xdc\x03\n" +
+	"\x06origin\x18\x02 \x01(\v2\x17.weir.segment.v1.OriginR\x06origin\"\x89\x04\n" +
 	"\aDataset\x12\x16\n" +
 	"\x06schema\x18\x01 \x01(\tR\x06schema\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x124\n" +
@@ -2060,12 +2233,20 @@ const file_weir_loader_v1_loader_proto_rawDesc = "" +
 	"\flayout_rules\x18\n" +
 	" \x01(\rR\vlayoutRules\x12\x1c\n" +
 	"\trevisions\x18\v \x03(\tR\trevisions\x12.\n" +
-	"\x06limits\x18\f \x01(\v2\x16.weir.loader.v1.LimitsR\x06limitsB\x0f\n" +
-	"\r_lowest_block\"B\n" +
+	"\x06limits\x18\f \x01(\v2\x16.weir.loader.v1.LimitsR\x06limits\x12+\n" +
+	"\x05doubt\x18\r \x01(\v2\x15.weir.loader.v1.DoubtR\x05doubtB\x0f\n" +
+	"\r_lowest_block\"o\n" +
+	"\x05Doubt\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
+	"\x03why\x18\x02 \x01(\tR\x03why\x12,\n" +
+	"\x06blocks\x18\x03 \x03(\v2\x14.weir.loader.v1.SpanR\x06blocks\x12\x16\n" +
+	"\x06tables\x18\x04 \x03(\tR\x06tables\"c\n" +
 	"\x06Limits\x12\x19\n" +
 	"\bin_order\x18\x01 \x01(\tR\ainOrder\x12\x1d\n" +
 	"\n" +
-	"final_only\x18\x02 \x01(\tR\tfinalOnly\"\xb8\x03\n" +
+	"final_only\x18\x02 \x01(\tR\tfinalOnly\x12\x1f\n" +
+	"\vappend_only\x18\x03 \x01(\tR\n" +
+	"appendOnly\"\xee\x03\n" +
 	"\vOpenRequest\x12\x16\n" +
 	"\x06schema\x18\x01 \x01(\tR\x06schema\x12.\n" +
 	"\x06module\x18\x02 \x01(\v2\x16.weir.loader.v1.ModuleR\x06module\x12.\n" +
@@ -2079,7 +2260,9 @@ const file_weir_loader_v1_loader_proto_rawDesc = "" +
 	"dataset_id\x18\t \x01(\tR\tdatasetId\x12\x14\n" +
 	"\x05setup\x18\n" +
 	" \x01(\bR\x05setup\x12\x12\n" +
-	"\x04part\x18\v \x01(\bR\x04partB\x0f\n" +
+	"\x04part\x18\v \x01(\bR\x04part\x12\x18\n" +
+	"\aabandon\x18\f \x01(\tR\aabandon\x12\x1a\n" +
+	"\bresolved\x18\r \x01(\tR\bresolvedB\x0f\n" +
 	"\r_lowest_block\"[\n" +
 	"\fOpenResponse\x121\n" +
 	"\adataset\x18\x01 \x01(\v2\x17.weir.loader.v1.DatasetR\adataset\x12\x18\n" +
@@ -2175,7 +2358,7 @@ func file_weir_loader_v1_loader_proto_rawDescGZIP() []byte {
 }
 
 var file_weir_loader_v1_loader_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_weir_loader_v1_loader_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
+var file_weir_loader_v1_loader_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_weir_loader_v1_loader_proto_goTypes = []any{
 	(Database)(0),                          // 0: weir.loader.v1.Database
 	(*Span)(nil),                           // 1: weir.loader.v1.Span
@@ -2183,97 +2366,102 @@ var file_weir_loader_v1_loader_proto_goTypes = []any{
 	(*Recipe)(nil),                         // 3: weir.loader.v1.Recipe
 	(*Output)(nil),                         // 4: weir.loader.v1.Output
 	(*Range)(nil),                          // 5: weir.loader.v1.Range
-	(*Stretch)(nil),                        // 6: weir.loader.v1.Stretch
-	(*Dataset)(nil),                        // 7: weir.loader.v1.Dataset
-	(*Limits)(nil),                         // 8: weir.loader.v1.Limits
-	(*OpenRequest)(nil),                    // 9: weir.loader.v1.OpenRequest
-	(*OpenResponse)(nil),                   // 10: weir.loader.v1.OpenResponse
-	(*Writer)(nil),                         // 11: weir.loader.v1.Writer
-	(*ClaimRequest)(nil),                   // 12: weir.loader.v1.ClaimRequest
-	(*ClaimResponse)(nil),                  // 13: weir.loader.v1.ClaimResponse
-	(*ApplyRequest)(nil),                   // 14: weir.loader.v1.ApplyRequest
-	(*ApplyResponse)(nil),                  // 15: weir.loader.v1.ApplyResponse
-	(*SendSingly)(nil),                     // 16: weir.loader.v1.SendSingly
-	(*RepairRequest)(nil),                  // 17: weir.loader.v1.RepairRequest
-	(*RepairResponse)(nil),                 // 18: weir.loader.v1.RepairResponse
-	(*Note)(nil),                           // 19: weir.loader.v1.Note
-	(*ReadNotesRequest)(nil),               // 20: weir.loader.v1.ReadNotesRequest
-	(*ReadNotesResponse)(nil),              // 21: weir.loader.v1.ReadNotesResponse
-	(*WriteNotesRequest)(nil),              // 22: weir.loader.v1.WriteNotesRequest
-	(*WriteNotesResponse)(nil),             // 23: weir.loader.v1.WriteNotesResponse
-	(*ReadBackRequest)(nil),                // 24: weir.loader.v1.ReadBackRequest
-	(*ReadBackResponse)(nil),               // 25: weir.loader.v1.ReadBackResponse
-	(*StatusRequest)(nil),                  // 26: weir.loader.v1.StatusRequest
-	(*StatusResponse)(nil),                 // 27: weir.loader.v1.StatusResponse
-	(*ApplyRequest_Begin)(nil),             // 28: weir.loader.v1.ApplyRequest.Begin
-	(*descriptorpb.FileDescriptorSet)(nil), // 29: google.protobuf.FileDescriptorSet
-	(*v1.Position)(nil),                    // 30: weir.segment.v1.Position
-	(*v1.Origin)(nil),                      // 31: weir.segment.v1.Origin
-	(*ConstraintPolicy)(nil),               // 32: weir.loader.v1.ConstraintPolicy
-	(*v1.Chunk)(nil),                       // 33: weir.segment.v1.Chunk
-	(*durationpb.Duration)(nil),            // 34: google.protobuf.Duration
-	(*v1.Header)(nil),                      // 35: weir.segment.v1.Header
+	(*Intent)(nil),                         // 6: weir.loader.v1.Intent
+	(*Stretch)(nil),                        // 7: weir.loader.v1.Stretch
+	(*Dataset)(nil),                        // 8: weir.loader.v1.Dataset
+	(*Doubt)(nil),                          // 9: weir.loader.v1.Doubt
+	(*Limits)(nil),                         // 10: weir.loader.v1.Limits
+	(*OpenRequest)(nil),                    // 11: weir.loader.v1.OpenRequest
+	(*OpenResponse)(nil),                   // 12: weir.loader.v1.OpenResponse
+	(*Writer)(nil),                         // 13: weir.loader.v1.Writer
+	(*ClaimRequest)(nil),                   // 14: weir.loader.v1.ClaimRequest
+	(*ClaimResponse)(nil),                  // 15: weir.loader.v1.ClaimResponse
+	(*ApplyRequest)(nil),                   // 16: weir.loader.v1.ApplyRequest
+	(*ApplyResponse)(nil),                  // 17: weir.loader.v1.ApplyResponse
+	(*SendSingly)(nil),                     // 18: weir.loader.v1.SendSingly
+	(*RepairRequest)(nil),                  // 19: weir.loader.v1.RepairRequest
+	(*RepairResponse)(nil),                 // 20: weir.loader.v1.RepairResponse
+	(*Note)(nil),                           // 21: weir.loader.v1.Note
+	(*ReadNotesRequest)(nil),               // 22: weir.loader.v1.ReadNotesRequest
+	(*ReadNotesResponse)(nil),              // 23: weir.loader.v1.ReadNotesResponse
+	(*WriteNotesRequest)(nil),              // 24: weir.loader.v1.WriteNotesRequest
+	(*WriteNotesResponse)(nil),             // 25: weir.loader.v1.WriteNotesResponse
+	(*ReadBackRequest)(nil),                // 26: weir.loader.v1.ReadBackRequest
+	(*ReadBackResponse)(nil),               // 27: weir.loader.v1.ReadBackResponse
+	(*StatusRequest)(nil),                  // 28: weir.loader.v1.StatusRequest
+	(*StatusResponse)(nil),                 // 29: weir.loader.v1.StatusResponse
+	(*ApplyRequest_Begin)(nil),             // 30: weir.loader.v1.ApplyRequest.Begin
+	(*descriptorpb.FileDescriptorSet)(nil), // 31: google.protobuf.FileDescriptorSet
+	(*v1.Position)(nil),                    // 32: weir.segment.v1.Position
+	(*v1.Origin)(nil),                      // 33: weir.segment.v1.Origin
+	(*ConstraintPolicy)(nil),               // 34: weir.loader.v1.ConstraintPolicy
+	(*v1.Chunk)(nil),                       // 35: weir.segment.v1.Chunk
+	(*durationpb.Duration)(nil),            // 36: google.protobuf.Duration
+	(*v1.Header)(nil),                      // 37: weir.segment.v1.Header
 }
 var file_weir_loader_v1_loader_proto_depIdxs = []int32{
 	3,  // 0: weir.loader.v1.Module.recipe:type_name -> weir.loader.v1.Recipe
-	29, // 1: weir.loader.v1.Output.files:type_name -> google.protobuf.FileDescriptorSet
+	31, // 1: weir.loader.v1.Output.files:type_name -> google.protobuf.FileDescriptorSet
 	1,  // 2: weir.loader.v1.Range.span:type_name -> weir.loader.v1.Span
-	30, // 3: weir.loader.v1.Range.position:type_name -> weir.segment.v1.Position
-	6,  // 4: weir.loader.v1.Range.stretches:type_name -> weir.loader.v1.Stretch
-	1,  // 5: weir.loader.v1.Stretch.span:type_name -> weir.loader.v1.Span
-	31, // 6: weir.loader.v1.Stretch.origin:type_name -> weir.segment.v1.Origin
-	0,  // 7: weir.loader.v1.Dataset.database:type_name -> weir.loader.v1.Database
-	2,  // 8: weir.loader.v1.Dataset.module:type_name -> weir.loader.v1.Module
-	5,  // 9: weir.loader.v1.Dataset.ranges:type_name -> weir.loader.v1.Range
-	1,  // 10: weir.loader.v1.Dataset.held:type_name -> weir.loader.v1.Span
-	1,  // 11: weir.loader.v1.Dataset.gaps:type_name -> weir.loader.v1.Span
-	8,  // 12: weir.loader.v1.Dataset.limits:type_name -> weir.loader.v1.Limits
-	2,  // 13: weir.loader.v1.OpenRequest.module:type_name -> weir.loader.v1.Module
-	4,  // 14: weir.loader.v1.OpenRequest.output:type_name -> weir.loader.v1.Output
-	1,  // 15: weir.loader.v1.OpenRequest.wanted:type_name -> weir.loader.v1.Span
-	32, // 16: weir.loader.v1.OpenRequest.constraints:type_name -> weir.loader.v1.ConstraintPolicy
-	7,  // 17: weir.loader.v1.OpenResponse.dataset:type_name -> weir.loader.v1.Dataset
-	11, // 18: weir.loader.v1.ClaimRequest.writer:type_name -> weir.loader.v1.Writer
-	1,  // 19: weir.loader.v1.ClaimRequest.wanted:type_name -> weir.loader.v1.Span
-	7,  // 20: weir.loader.v1.ClaimResponse.dataset:type_name -> weir.loader.v1.Dataset
-	28, // 21: weir.loader.v1.ApplyRequest.begin:type_name -> weir.loader.v1.ApplyRequest.Begin
-	33, // 22: weir.loader.v1.ApplyRequest.chunk:type_name -> weir.segment.v1.Chunk
-	5,  // 23: weir.loader.v1.ApplyResponse.range:type_name -> weir.loader.v1.Range
-	34, // 24: weir.loader.v1.ApplyResponse.took:type_name -> google.protobuf.Duration
-	11, // 25: weir.loader.v1.RepairRequest.writer:type_name -> weir.loader.v1.Writer
-	1,  // 26: weir.loader.v1.RepairRequest.blocks:type_name -> weir.loader.v1.Span
-	7,  // 27: weir.loader.v1.RepairResponse.dataset:type_name -> weir.loader.v1.Dataset
-	7,  // 28: weir.loader.v1.ReadNotesResponse.dataset:type_name -> weir.loader.v1.Dataset
-	19, // 29: weir.loader.v1.ReadNotesResponse.notes:type_name -> weir.loader.v1.Note
-	11, // 30: weir.loader.v1.WriteNotesRequest.writer:type_name -> weir.loader.v1.Writer
-	19, // 31: weir.loader.v1.WriteNotesRequest.notes:type_name -> weir.loader.v1.Note
-	1,  // 32: weir.loader.v1.WriteNotesRequest.explains:type_name -> weir.loader.v1.Span
-	7,  // 33: weir.loader.v1.WriteNotesResponse.dataset:type_name -> weir.loader.v1.Dataset
-	1,  // 34: weir.loader.v1.ReadBackRequest.blocks:type_name -> weir.loader.v1.Span
-	7,  // 35: weir.loader.v1.StatusResponse.datasets:type_name -> weir.loader.v1.Dataset
-	11, // 36: weir.loader.v1.ApplyRequest.Begin.writer:type_name -> weir.loader.v1.Writer
-	35, // 37: weir.loader.v1.ApplyRequest.Begin.header:type_name -> weir.segment.v1.Header
-	9,  // 38: weir.loader.v1.LoaderService.Open:input_type -> weir.loader.v1.OpenRequest
-	12, // 39: weir.loader.v1.LoaderService.Claim:input_type -> weir.loader.v1.ClaimRequest
-	14, // 40: weir.loader.v1.LoaderService.Apply:input_type -> weir.loader.v1.ApplyRequest
-	17, // 41: weir.loader.v1.LoaderService.Repair:input_type -> weir.loader.v1.RepairRequest
-	20, // 42: weir.loader.v1.LoaderService.ReadNotes:input_type -> weir.loader.v1.ReadNotesRequest
-	22, // 43: weir.loader.v1.LoaderService.WriteNotes:input_type -> weir.loader.v1.WriteNotesRequest
-	24, // 44: weir.loader.v1.LoaderService.ReadBack:input_type -> weir.loader.v1.ReadBackRequest
-	26, // 45: weir.loader.v1.LoaderService.Status:input_type -> weir.loader.v1.StatusRequest
-	10, // 46: weir.loader.v1.LoaderService.Open:output_type -> weir.loader.v1.OpenResponse
-	13, // 47: weir.loader.v1.LoaderService.Claim:output_type -> weir.loader.v1.ClaimResponse
-	15, // 48: weir.loader.v1.LoaderService.Apply:output_type -> weir.loader.v1.ApplyResponse
-	18, // 49: weir.loader.v1.LoaderService.Repair:output_type -> weir.loader.v1.RepairResponse
-	21, // 50: weir.loader.v1.LoaderService.ReadNotes:output_type -> weir.loader.v1.ReadNotesResponse
-	23, // 51: weir.loader.v1.LoaderService.WriteNotes:output_type -> weir.loader.v1.WriteNotesResponse
-	25, // 52: weir.loader.v1.LoaderService.ReadBack:output_type -> weir.loader.v1.ReadBackResponse
-	27, // 53: weir.loader.v1.LoaderService.Status:output_type -> weir.loader.v1.StatusResponse
-	46, // [46:54] is the sub-list for method output_type
-	38, // [38:46] is the sub-list for method input_type
-	38, // [38:38] is the sub-list for extension type_name
-	38, // [38:38] is the sub-list for extension extendee
-	0,  // [0:38] is the sub-list for field type_name
+	32, // 3: weir.loader.v1.Range.position:type_name -> weir.segment.v1.Position
+	7,  // 4: weir.loader.v1.Range.stretches:type_name -> weir.loader.v1.Stretch
+	6,  // 5: weir.loader.v1.Range.intent:type_name -> weir.loader.v1.Intent
+	1,  // 6: weir.loader.v1.Stretch.span:type_name -> weir.loader.v1.Span
+	33, // 7: weir.loader.v1.Stretch.origin:type_name -> weir.segment.v1.Origin
+	0,  // 8: weir.loader.v1.Dataset.database:type_name -> weir.loader.v1.Database
+	2,  // 9: weir.loader.v1.Dataset.module:type_name -> weir.loader.v1.Module
+	5,  // 10: weir.loader.v1.Dataset.ranges:type_name -> weir.loader.v1.Range
+	1,  // 11: weir.loader.v1.Dataset.held:type_name -> weir.loader.v1.Span
+	1,  // 12: weir.loader.v1.Dataset.gaps:type_name -> weir.loader.v1.Span
+	10, // 13: weir.loader.v1.Dataset.limits:type_name -> weir.loader.v1.Limits
+	9,  // 14: weir.loader.v1.Dataset.doubt:type_name -> weir.loader.v1.Doubt
+	1,  // 15: weir.loader.v1.Doubt.blocks:type_name -> weir.loader.v1.Span
+	2,  // 16: weir.loader.v1.OpenRequest.module:type_name -> weir.loader.v1.Module
+	4,  // 17: weir.loader.v1.OpenRequest.output:type_name -> weir.loader.v1.Output
+	1,  // 18: weir.loader.v1.OpenRequest.wanted:type_name -> weir.loader.v1.Span
+	34, // 19: weir.loader.v1.OpenRequest.constraints:type_name -> weir.loader.v1.ConstraintPolicy
+	8,  // 20: weir.loader.v1.OpenResponse.dataset:type_name -> weir.loader.v1.Dataset
+	13, // 21: weir.loader.v1.ClaimRequest.writer:type_name -> weir.loader.v1.Writer
+	1,  // 22: weir.loader.v1.ClaimRequest.wanted:type_name -> weir.loader.v1.Span
+	8,  // 23: weir.loader.v1.ClaimResponse.dataset:type_name -> weir.loader.v1.Dataset
+	30, // 24: weir.loader.v1.ApplyRequest.begin:type_name -> weir.loader.v1.ApplyRequest.Begin
+	35, // 25: weir.loader.v1.ApplyRequest.chunk:type_name -> weir.segment.v1.Chunk
+	5,  // 26: weir.loader.v1.ApplyResponse.range:type_name -> weir.loader.v1.Range
+	36, // 27: weir.loader.v1.ApplyResponse.took:type_name -> google.protobuf.Duration
+	13, // 28: weir.loader.v1.RepairRequest.writer:type_name -> weir.loader.v1.Writer
+	1,  // 29: weir.loader.v1.RepairRequest.blocks:type_name -> weir.loader.v1.Span
+	8,  // 30: weir.loader.v1.RepairResponse.dataset:type_name -> weir.loader.v1.Dataset
+	8,  // 31: weir.loader.v1.ReadNotesResponse.dataset:type_name -> weir.loader.v1.Dataset
+	21, // 32: weir.loader.v1.ReadNotesResponse.notes:type_name -> weir.loader.v1.Note
+	13, // 33: weir.loader.v1.WriteNotesRequest.writer:type_name -> weir.loader.v1.Writer
+	21, // 34: weir.loader.v1.WriteNotesRequest.notes:type_name -> weir.loader.v1.Note
+	1,  // 35: weir.loader.v1.WriteNotesRequest.explains:type_name -> weir.loader.v1.Span
+	8,  // 36: weir.loader.v1.WriteNotesResponse.dataset:type_name -> weir.loader.v1.Dataset
+	1,  // 37: weir.loader.v1.ReadBackRequest.blocks:type_name -> weir.loader.v1.Span
+	8,  // 38: weir.loader.v1.StatusResponse.datasets:type_name -> weir.loader.v1.Dataset
+	13, // 39: weir.loader.v1.ApplyRequest.Begin.writer:type_name -> weir.loader.v1.Writer
+	37, // 40: weir.loader.v1.ApplyRequest.Begin.header:type_name -> weir.segment.v1.Header
+	11, // 41: weir.loader.v1.LoaderService.Open:input_type -> weir.loader.v1.OpenRequest
+	14, // 42: weir.loader.v1.LoaderService.Claim:input_type -> weir.loader.v1.ClaimRequest
+	16, // 43: weir.loader.v1.LoaderService.Apply:input_type -> weir.loader.v1.ApplyRequest
+	19, // 44: weir.loader.v1.LoaderService.Repair:input_type -> weir.loader.v1.RepairRequest
+	22, // 45: weir.loader.v1.LoaderService.ReadNotes:input_type -> weir.loader.v1.ReadNotesRequest
+	24, // 46: weir.loader.v1.LoaderService.WriteNotes:input_type -> weir.loader.v1.WriteNotesRequest
+	26, // 47: weir.loader.v1.LoaderService.ReadBack:input_type -> weir.loader.v1.ReadBackRequest
+	28, // 48: weir.loader.v1.LoaderService.Status:input_type -> weir.loader.v1.StatusRequest
+	12, // 49: weir.loader.v1.LoaderService.Open:output_type -> weir.loader.v1.OpenResponse
+	15, // 50: weir.loader.v1.LoaderService.Claim:output_type -> weir.loader.v1.ClaimResponse
+	17, // 51: weir.loader.v1.LoaderService.Apply:output_type -> weir.loader.v1.ApplyResponse
+	20, // 52: weir.loader.v1.LoaderService.Repair:output_type -> weir.loader.v1.RepairResponse
+	23, // 53: weir.loader.v1.LoaderService.ReadNotes:output_type -> weir.loader.v1.ReadNotesResponse
+	25, // 54: weir.loader.v1.LoaderService.WriteNotes:output_type -> weir.loader.v1.WriteNotesResponse
+	27, // 55: weir.loader.v1.LoaderService.ReadBack:output_type -> weir.loader.v1.ReadBackResponse
+	29, // 56: weir.loader.v1.LoaderService.Status:output_type -> weir.loader.v1.StatusResponse
+	49, // [49:57] is the sub-list for method output_type
+	41, // [41:49] is the sub-list for method input_type
+	41, // [41:41] is the sub-list for extension type_name
+	41, // [41:41] is the sub-list for extension extendee
+	0,  // [0:41] is the sub-list for field type_name
 }
 
 func init() { file_weir_loader_v1_loader_proto_init() }
@@ -2282,21 +2470,21 @@ func file_weir_loader_v1_loader_proto_init() {
 		return
 	}
 	file_weir_loader_v1_constraints_proto_init()
-	file_weir_loader_v1_loader_proto_msgTypes[6].OneofWrappers = []any{}
-	file_weir_loader_v1_loader_proto_msgTypes[8].OneofWrappers = []any{}
-	file_weir_loader_v1_loader_proto_msgTypes[13].OneofWrappers = []any{
+	file_weir_loader_v1_loader_proto_msgTypes[7].OneofWrappers = []any{}
+	file_weir_loader_v1_loader_proto_msgTypes[10].OneofWrappers = []any{}
+	file_weir_loader_v1_loader_proto_msgTypes[15].OneofWrappers = []any{
 		(*ApplyRequest_Begin_)(nil),
 		(*ApplyRequest_Chunk)(nil),
 		(*ApplyRequest_Piece)(nil),
 	}
-	file_weir_loader_v1_loader_proto_msgTypes[25].OneofWrappers = []any{}
+	file_weir_loader_v1_loader_proto_msgTypes[27].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_loader_v1_loader_proto_rawDesc), len(file_weir_loader_v1_loader_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   28,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

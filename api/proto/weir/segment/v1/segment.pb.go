@@ -165,7 +165,9 @@ type Header struct {
 	// The last block's time, in Unix milliseconds. 0 if the segment has no block.
 	LastBlockTime int64 `protobuf:"varint,8,opt,name=last_block_time,json=lastBlockTime,proto3" json:"last_block_time,omitempty"`
 	// How its rows were computed. Absent in format 1.
-	Origin        *Origin `protobuf:"bytes,9,opt,name=origin,proto3" json:"origin,omitempty"`
+	Origin *Origin `protobuf:"bytes,9,opt,name=origin,proto3" json:"origin,omitempty"`
+	// Whether its blocks have waited in an undo buffer, and so need not be final.
+	Buffered      bool `protobuf:"varint,10,opt,name=buffered,proto3" json:"buffered,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -261,6 +263,13 @@ func (x *Header) GetOrigin() *Origin {
 		return x.Origin
 	}
 	return nil
+}
+
+func (x *Header) GetBuffered() bool {
+	if x != nil {
+		return x.Buffered
+	}
+	return false
 }
 
 // Origin says how some blocks' rows were computed.
@@ -478,7 +487,7 @@ const file_weir_segment_v1_segment_proto_rawDesc = "" +
 	"next_block\x18\x01 \x01(\x04R\tnextBlock\x12\x1b\n" +
 	"\tlast_hash\x18\x02 \x01(\tR\blastHash\x12\x16\n" +
 	"\x06cursor\x18\x03 \x01(\tR\x06cursor\x12'\n" +
-	"\x0freversible_from\x18\x04 \x01(\x04R\x0ereversibleFrom\"\xb8\x02\n" +
+	"\x0freversible_from\x18\x04 \x01(\x04R\x0ereversibleFrom\"\xd4\x02\n" +
 	"\x06Header\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12-\n" +
 	"\x04from\x18\x02 \x01(\v2\x19.weir.segment.v1.PositionR\x04from\x12)\n" +
@@ -489,7 +498,9 @@ const file_weir_segment_v1_segment_proto_rawDesc = "" +
 	"\x06blocks\x18\x06 \x01(\x04R\x06blocks\x12 \n" +
 	"\vtraceparent\x18\a \x01(\tR\vtraceparent\x12&\n" +
 	"\x0flast_block_time\x18\b \x01(\x03R\rlastBlockTime\x12/\n" +
-	"\x06origin\x18\t \x01(\v2\x17.weir.segment.v1.OriginR\x06origin\":\n" +
+	"\x06origin\x18\t \x01(\v2\x17.weir.segment.v1.OriginR\x06origin\x12\x1a\n" +
+	"\bbuffered\x18\n" +
+	" \x01(\bR\bbuffered\":\n" +
 	"\x06Origin\x12\x14\n" +
 	"\x05rules\x18\x01 \x01(\rR\x05rules\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\tR\brevision\"\xda\x01\n" +

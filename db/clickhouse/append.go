@@ -1,0 +1,272 @@
+package clickhouse
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/ClickHouse/ch-go"
+
+	"github.com/weir-data/weir/db"
+	"github.com/weir-data/weir/pkg/edits"
+	"github.com/weir-data/weir/pkg/ledger"
+	"github.com/weir-data/weir/pkg/schema"
+	"github.com/weir-data/weir/pkg/span"
+)
+
+// repeatable makes an insert the same each time, in the table and in every view, so that each drops what it has already.
+// A token names a view's blocks by their order, so those must be cut and ordered alike.
+var repeatable = settingsOf(
+	"insert_deduplicate", "1", "deduplicate_insert", "enable", "deduplicate_blocks_in_dependent_materialized_views", "1",
+	"materialized_views_ignore_errors", "0", "ignore_materialized_views_with_dropped_target_table", "0",
+	"max_threads", "1", "max_insert_threads", "1", "parallel_view_processing", "0", "input_format_parallel_parsing", "0",
+	"max_block_size", "65409", "max_insert_block_size", "1048449", "min_insert_block_size_rows", "1048449", "min_insert_block_size_bytes", "268402944",
+	"collect_hash_table_stats_during_aggregation", "0", "group_by_two_level_threshold_bytes", "0",
+	"max_bytes_before_external_group_by", "0", "max_bytes_ratio_before_external_group_by", "0",
+)
+
+// impatient has the server close a connection that says nothing for a while. No fence guards a user's table, so
+// this is what keeps a loader that stalls after its intent from waking up when the token has left the window.
+var impatient = settingsOf("idle_connection_timeout", "20")
+
+func settingsOf(pairs ...string) (settings []ch.Setting) {
+	for pair := range slices.Chunk(pairs, 2) {
+		settings = append(settings, ch.Setting{Key: pair[0], Value: pair[1]})
+	}
+	return settings
+}
+
+// appender writes one segment where no row can be taken back. It takes the pieces a batch at a time: it adds them to
+// the range's intent, and then inserts each under a token that names the intent and the piece. The record closes the intent.
+//
+// Whoever finds an intent does the same. Pieces must have the checksums that it lists, those that are
+// done are passed over, and of the others each table keeps what it lacks.
+type appender struct {
+	dataset
+	click   *Database
+	segment db.Segment
+
+	tables  *catalog
+	windows map[tableID]window
+	// others are the ranges of other writers.
+	others []ledger.Range
+	// record is the range's as it is stored, and save replaces it unless the attempt has ended.
+	record ledger.Range
+	save   func(ledger.Range) error
+	lease  lease
+}
+
+func (a *appender) run(ctx context.Context, now state) (ledger.Range, error) {
+	step := a.segment.Step
+	if err := now.CheckDoubt(); err != nil {
+		return ledger.Range{}, err
+	}
+	if !step.Undone().Empty() {
+		after, err := a.update(ctx, func(l *ledger.Ledger) error { return l.UndoInDoubt(step) })
+		if err != nil {
+			return ledger.Range{}, err
+		}
+		record, _ := after.RangeAt(step.To.Next)
+		return record, nil
+	}
+	if a.replicas != nil {
+		return a.runOnReplicas(ctx, now)
+	}
+	return a.click.leased(ctx, a.dataset, now, step, func(now state, t *tenure, next ledger.Range) error {
+		a.lease, a.save = t.lease, func(r ledger.Range) error { return a.writeRecord(ctx, t, slotRecord{Range: r}) }
+		record, _ := now.RangeAt(step.From.Next)
+		if err := a.sweepAgain(ctx, a.segment.Layout, span.Span{Start: record.Begun().Stop, Stop: record.Stop}, t); err != nil {
+			return err
+		}
+		return a.write(ctx, now, next)
+	})
+}
+
+// update changes the ledger, and refuses if that leaves a doubt.
+func (a *appender) update(ctx context.Context, update func(*ledger.Ledger) error) (state, error) {
+	after, err := (&updater{dataset: a.dataset, click: a.click, update: update, patience: firstPatience}).run(ctx)
+	if err != nil {
+		return state{}, err
+	}
+	return after, after.CheckDoubt()
+}
+
+func (a *appender) write(ctx context.Context, now state, next ledger.Range) (err error) {
+	s := a.segment
+	a.record, _ = now.RangeAt(s.Step.From.Next)
+	a.others = slices.DeleteFunc(slices.Clone(now.Ranges), func(r ledger.Range) bool { return r.Span == a.record.Span })
+	if a.tables, err = a.catalogOf(ctx, s.Layout); err != nil {
+		return err
+	}
+	limits := a.limitsOf(a.tables, s.Layout)
+	if limits.Narrower(now.Limits) || limits.AppendOnly == "" && len(now.Begun()) == 0 || !now.Limits.Allow(s.Step) {
+		return errNewLimits
+	}
+	if a.windows, err = a.windowsOf(ctx, a.tables); err != nil {
+		return err
+	}
+	if err := a.checkViewsEverywhere(ctx, a.tables); err != nil {
+		return err
+	}
+
+	cut := &cutter{segment: s}
+	if a.record.Intent != nil {
+		if err := a.replay(ctx, cut); err != nil {
+			return err
+		}
+	}
+	for {
+		batch, err := cut.batch()
+		if err != nil {
+			return err
+		}
+		if len(batch) == 0 {
+			return a.save(next)
+		}
+		intent := *cmp.Or(a.record.Intent, &ledger.Intent{ID: rand.Text(), Stop: s.Step.To.Next})
+		intent.Pieces, intent.Done, intent.Witness = slices.Clip(intent.Pieces), len(intent.Pieces), nil
+		for _, p := range batch {
+			intent.Pieces = append(intent.Pieces, p.describe())
+		}
+		if err := a.insert(ctx, intent, batch); err != nil {
+			return err
+		}
+	}
+}
+
+// replay cuts the intent's pieces again, and inserts those that are not known to be done.
+func (a *appender) replay(ctx context.Context, cut *cutter) error {
+	intent := *a.record.Intent
+	var batch []*piece
+	for i, wanted := range intent.Pieces {
+		p, err := cut.piece(wanted.Rows)
+		if err != nil {
+			return err
+		}
+		if p == nil || p.describe() != wanted {
+			return a.record.RefuseReplay()
+		}
+		if i >= intent.Done {
+			batch = append(batch, p)
+		}
+	}
+	return a.insert(ctx, intent, batch)
+}
+
+// pieceInsert is the rows of one piece for one table.
+type pieceInsert struct {
+	ch.Query
+	table *node
+	piece int
+	// columns are the table's, if the rows do not say which types they were encoded for.
+	columns []userColumn
+}
+
+// insert stores an intent, and then writes the pieces that it does not have as done.
+func (a *appender) insert(ctx context.Context, intent ledger.Intent, batch []*piece) error {
+	inserts, err := a.insertsOf(ctx, batch, intent.Done)
+	if err != nil {
+		return err
+	}
+	// Every segment writes _blocks_, which has no TTL to hide how many there have been.
+	written := []*node{a.ownTable(schema.BlocksTable)}
+	for _, q := range inserts {
+		written = append(written, q.table)
+	}
+	if err := a.checkRepeatable(a.tables, a.windows, written); err != nil {
+		return err
+	}
+	now, err := a.observe(ctx, a.tables, a.windows)
+	if err == nil {
+		err = a.checkIntents(ctx, intent, now)
+	}
+	if err == nil && intent.Witness == nil {
+		intent.Witness, err = json.Marshal(now.only(a.tables.reached(written)))
+	}
+	if err != nil {
+		return err
+	}
+	settings, err := a.click.quorum(ctx, a.dataset)
+	if err != nil {
+		return err
+	}
+
+	defer func() { a.settings = nil }()
+	a.settings = impatient
+	begun := a.record
+	begun.Intent = &intent
+	if err := a.save(begun); err != nil {
+		return err
+	}
+	a.record, a.others = begun, nil // By the next batch, what is known of theirs is out of date.
+	for i, q := range inserts {
+		if err := a.checkUnaltered(ctx, q); err != nil {
+			return err
+		}
+		if i == len(inserts)-1 {
+			a.settings = nil // After this one, the next chunk may be slow to come.
+		}
+		q.Settings = slices.Concat(q.Settings, repeatable, settings)
+		if err := a.do(ctx, a.underLease(q.Query, a.lease, fmt.Sprintf("%s/%d/%s", intent.ID, q.piece, q.table.name))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *appender) ownTable(name string) *node {
+	id := tableID{a.name, name}
+	return cmp.Or(a.tables.byID[id], &node{tableID: id})
+}
+
+func (a *appender) insertsOf(ctx context.Context, batch []*piece, first int) (inserts []pieceInsert, err error) {
+	for i, p := range batch {
+		table := a.segment.Layout.Tables[p.table]
+		made := []pieceInsert{{table: a.ownTable(table.Name)}}
+		if edits.In(a.segment.Layout) && p.table == edits.Table {
+			if made, err = a.insertsOfEdits(ctx, p); err != nil {
+				return nil, err
+			}
+		} else {
+			made[0].Query = a.nativeInsert(table.Name, p.input(a.lease.ID))
+		}
+		for _, q := range made {
+			q.piece = first + i
+			inserts = append(inserts, q)
+		}
+	}
+	return inserts, nil
+}
+
+// checkIntents raises a doubt if any intent can no longer be repeated. Well before that, it holds back inserts that would crowd one out.
+func (a *appender) checkIntents(ctx context.Context, own ledger.Intent, now witness) error {
+	mine := a.record
+	mine.Intent = &own
+	var wait error
+	for _, r := range append(slices.Clip(a.others), mine) {
+		if r.Intent == nil || r.Intent.Witness == nil {
+			continue
+		}
+		var then witness
+		if err := json.Unmarshal(r.Intent.Witness, &then); err != nil {
+			return ledger.Refusef("cannot read %s: %w", a.table(ledgerTable), err)
+		}
+		if why := now.whyUnrepeatable(then); why != "" {
+			_, err := a.update(ctx, func(l *ledger.Ledger) error {
+				if at, _ := l.RangeAt(r.Next); at.Intent != nil && at.Intent.ID == r.Intent.ID && at.Intent.Done == r.Intent.Done {
+					l.RaiseDoubt(why, nil)
+				}
+				return nil
+			})
+			return cmp.Or(err, fmt.Errorf("%w: blocks %s are loaded afresh, because %s", ledger.ErrStale, r.Begun(), why))
+		}
+		if table := now.crowded(then, 4); table != "" && a.record.Intent == nil {
+			wait = fmt.Errorf("blocks %s are half written, and more inserts would make table %s forget that: "+
+				"if no run is loading them, start one, and this one will go on", r.Begun(), table)
+		}
+	}
+	return wait
+}
