@@ -38,7 +38,7 @@ func TestReplicas(t *testing.T) {
 	t.Run("--cluster spreads a script, and is needed once", func(t *testing.T) {
 		r := newScripted(t, cluster.DSN("shop"), shopScript, shopChanges)
 		require.Contains(t, r.setup().Fails(), "names several servers, and the database is not replicated")
-		require.Contains(t, r.setup("--cluster", "other").Fails(), `no cluster \"other\"`)
+		require.Contains(t, r.setup("--cluster", "other").Fails(), `no cluster "other"`)
 		r.setup("--cluster", "default").Succeeds()
 		r.on(second, "shop").sink("-t", "40").Succeeds()
 		for _, replica := range cluster.Replicas {

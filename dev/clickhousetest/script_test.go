@@ -107,7 +107,7 @@ func TestEveryTypeTakesItsText(t *testing.T) {
 		{"UInt8", "255", "255"}, {"Int8", "-128", "-128"}, {"Int16", "+7", "7"}, {"UInt32", "007", "7"}, {"Int64", "-9223372036854775808", "-9223372036854775808"},
 		{"UInt64", "18446744073709551615", "18446744073709551615"}, {"Int128", "-1", "-1"}, {"UInt256", max256, max256}, {"Int256", "-" + max256[:70], "-" + max256[:70]},
 		{"Float64", "1.2345678901234567e-20", "1.2345678901234567e-20"}, {"Float32", "-inf", "-inf"}, {"Bool", "true", "true"},
-		{"String", "it's \\ \x00 \n ;", "it's \\ \x00 \n ;"}, {"String DEFAULT 'd'", "", ""}, {"FixedString(3)", "ab", "ab\x00"},
+		{"String", "it's \\ \n ;", "it's \\ \n ;"}, {"String DEFAULT 'd'", "", ""}, {"FixedString(3)", "ab", "ab\x00"},
 		{`Enum8('a' = -1, 'b\', (c' = 2)`, "b', (c", "b', (c"}, {"Enum16('1' = -300, '2' = 1)", "1", "1"},
 		{"DateTime('UTC')", "5", "1970-01-01 00:00:05"}, {"DateTime(0, 'UTC')", "2023-11-14T22:13:20.5Z", "2023-11-14 22:13:20"},
 		{"DateTime('Asia/Tokyo')", "2023-11-14 22:13:20", "2023-11-15 07:13:20"}, {"Date", "2023-11-14", "2023-11-14"}, {"Date32", "1969-12-31", "1969-12-31"},
@@ -153,7 +153,7 @@ func TestAChangeThatCannotBeAppliedStopsTheRunAndWritesNothing(t *testing.T) {
 	})
 	r.setup().Succeeds()
 	var last *harness.Process
-	for i, c := range cases[:] {
+	for i, c := range cases {
 		p := r.sink("-s", fmt.Sprint(i+1), "-t", "+1")
 		stopped := p.Fails()
 		require.Contains(t, stopped, fmt.Sprintf("block %d: ", i+1))

@@ -73,14 +73,17 @@ func TestAnyWriterCutsTheBlocksOfAnIntentAgain(t *testing.T) {
 			r.sink("-s", "35", "-t", "40").Succeeds()
 			r.sink("-t", "40").Succeeds()
 		},
-		"on its way to the head": func(r *rig) { r.await(r.sink(), 40) },
+		"on its way to the head": func(r *rig) {
+			r.chain.Push(1)
+			r.await(r.sink(), 41)
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := withViews(t)
 			r.interrupt(30, "-s", "10")
 			require.Equal(t, "36", r.value(`SELECT count() FROM payments`))
 			finish(r)
-			r.requirePaid(40)
+			r.requirePaid(r.chain.Final() + 1)
 		})
 	}
 }
@@ -240,7 +243,7 @@ func TestAViewMadeAtTheHead(t *testing.T) {
 		r.requirePaid(r.chain.Final() + 1)
 
 		p.Kill()
-		r.chain.Reorg(3, 5)
+		r.chain.Reorg(3, 6)
 		p = p.Again()
 		r.await(p, r.chain.Final()+1)
 		r.requirePaid(r.chain.Final() + 1)

@@ -188,6 +188,7 @@ func (w *world) fullLedger(epoch uint64) *ledger.Ledger {
 		LastSegment: "segment" + text, Owner: "owner" + text, Attempt: epoch, Live: true, Repair: true,
 		Details: ledger.Details{Stretches: ledger.Stretches{held(blocks(top-9, top-5), ""), held(blocks(top-5, top), text)}, LastTime: 1_700_000_000_123},
 	}
+	open.Intent = &ledger.Intent{ID: text, Stop: top, Pieces: []ledger.Piece{{Table: 1, Rows: 2, Sum: math.MaxUint32}}, Done: 1, Witness: []byte("7")}
 	// A database may give each field of a range a column, and so miss a new one.
 	for _, field := range reflect.VisibleFields(reflect.TypeOf(open)) {
 		require.False(w, reflect.ValueOf(open).FieldByIndex(field.Index).IsZero(), "set %s here", field.Name)

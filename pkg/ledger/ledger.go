@@ -84,15 +84,16 @@ type Range struct {
 	// Repair marks a hole made by Ledger.Repair.
 	Repair bool `json:"repair"`
 	Details
-	Intent *Intent `json:"intent,omitempty"`
 }
 
-// Details is what a record says of the blocks that it holds.
+// Details is what a record says of its blocks.
 type Details struct {
-	// Stretches covers them all.
+	// Stretches covers all that it holds.
 	Stretches Stretches `json:"stretches,omitempty"`
 	// LastTime is the time of the last block loaded, in Unix milliseconds, or 0.
 	LastTime int64 `json:"last_block_time,omitempty"`
+	// Intent is set while the blocks after them are being appended.
+	Intent *Intent `json:"intent,omitempty"`
 }
 
 // Position is how far a range has got.
