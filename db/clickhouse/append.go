@@ -51,6 +51,7 @@ type appender struct {
 
 	tables  *catalog
 	windows map[tableID]window
+	quorum  []ch.Setting
 	// others are the ranges of other writers.
 	others []ledger.Range
 	// record is the range's as it is stored, and save replaces it unless the attempt has ended.
@@ -78,7 +79,7 @@ func (a *appender) run(ctx context.Context, now state) (ledger.Range, error) {
 	return a.click.leased(ctx, a.dataset, now, step, func(now state, t *tenure, next ledger.Range) error {
 		a.lease, a.save = t.lease, func(r ledger.Range) error { return a.writeRecord(ctx, t, slotRecord{Range: r}) }
 		record, _ := now.RangeAt(step.From.Next)
-		if err := a.sweepAgain(ctx, a.segment.Layout, span.Span{Start: record.Begun().Stop, Stop: record.Stop}, t); err != nil {
+		if err := a.sweepAgain(ctx, a.segment.Layout, span.Span{Start: record.Intended().Stop, Stop: record.Stop}, t); err != nil {
 			return err
 		}
 		return a.write(ctx, now, next)
@@ -102,10 +103,13 @@ func (a *appender) write(ctx context.Context, now state, next ledger.Range) (err
 		return err
 	}
 	limits := a.limitsOf(a.tables, s.Layout)
-	if limits.Narrower(now.Limits) || limits.AppendOnly == "" && len(now.Begun()) == 0 || !now.Limits.Allow(s.Step) {
+	if limits.Narrower(now.Limits) || limits.AppendOnly == "" && len(now.Intended()) == 0 || !now.Limits.Allow(s.Step) {
 		return errNewLimits
 	}
 	if a.windows, err = a.windowsOf(ctx, a.tables); err != nil {
+		return err
+	}
+	if a.quorum, err = a.click.quorum(ctx, a.dataset); err != nil {
 		return err
 	}
 	if err := a.checkViewsEverywhere(ctx, a.tables); err != nil {
@@ -126,7 +130,19 @@ func (a *appender) write(ctx context.Context, now state, next ledger.Range) (err
 		if len(batch) == 0 {
 			return a.save(next)
 		}
-		intent := *cmp.Or(a.record.Intent, &ledger.Intent{ID: rand.Text(), Stop: s.Step.To.Next})
+		if err := a.writeBatch(ctx, batch); err != nil {
+			return err
+		}
+	}
+}
+
+func (a *appender) writeBatch(ctx context.Context, batch []*piece) error {
+	var checksums *piece
+	if last := len(batch) - 1; a.segment.Layout.Tables[batch[last].table].Name == schema.ChecksumsTable {
+		batch, checksums = batch[:last], batch[last]
+	}
+	if len(batch) > 0 {
+		intent := *cmp.Or(a.record.Intent, &ledger.Intent{ID: rand.Text(), Stop: a.segment.Step.To.Next})
 		intent.Pieces, intent.Done, intent.Witness = slices.Clip(intent.Pieces), len(intent.Pieces), nil
 		for _, p := range batch {
 			intent.Pieces = append(intent.Pieces, p.describe())
@@ -135,6 +151,13 @@ func (a *appender) write(ctx context.Context, now state, next ledger.Range) (err
 			return err
 		}
 	}
+	if checksums == nil {
+		return nil
+	}
+	// These rows depend on where segments were cut, so no intent can have them. Those of two tries agree, and may both stay.
+	q := a.insertQuery(schema.ChecksumsTable, a.lease, checksums.input(a.lease.ID))
+	q.Settings = append(q.Settings, a.quorum...)
+	return a.do(ctx, q)
 }
 
 // replay cuts the intent's pieces again, and inserts those that are not known to be done.
@@ -189,10 +212,6 @@ func (a *appender) insert(ctx context.Context, intent ledger.Intent, batch []*pi
 	if err != nil {
 		return err
 	}
-	settings, err := a.click.quorum(ctx, a.dataset)
-	if err != nil {
-		return err
-	}
 
 	defer func() { a.settings = nil }()
 	a.settings = impatient
@@ -209,7 +228,7 @@ func (a *appender) insert(ctx context.Context, intent ledger.Intent, batch []*pi
 		if i == len(inserts)-1 {
 			a.settings = nil // After this one, the next chunk may be slow to come.
 		}
-		q.Settings = slices.Concat(q.Settings, repeatable, settings)
+		q.Settings = slices.Concat(q.Settings, repeatable, a.quorum)
 		if err := a.do(ctx, a.underLease(q.Query, a.lease, fmt.Sprintf("%s/%d/%s", intent.ID, q.piece, q.table.name))); err != nil {
 			return err
 		}
@@ -261,11 +280,11 @@ func (a *appender) checkIntents(ctx context.Context, own ledger.Intent, now witn
 				}
 				return nil
 			})
-			return cmp.Or(err, fmt.Errorf("%w: blocks %s are loaded afresh, because %s", ledger.ErrStale, r.Begun(), why))
+			return cmp.Or(err, fmt.Errorf("%w: blocks %s are loaded afresh, because %s", ledger.ErrStale, r.Intended(), why))
 		}
 		if table := now.crowded(then, 4); table != "" && a.record.Intent == nil {
 			wait = fmt.Errorf("blocks %s are half written, and more inserts would make table %s forget that: "+
-				"if no run is loading them, start one, and this one will go on", r.Begun(), table)
+				"if no run is loading them, start one, and this one will go on", r.Intended(), table)
 		}
 	}
 	return wait

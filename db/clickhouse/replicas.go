@@ -130,7 +130,7 @@ func (click *Database) quorum(ctx context.Context, d dataset) (settings []ch.Set
 	return append(settings, settingsOf("insert_quorum", number(all), "insert_quorum_parallel", "1", "insert_quorum_timeout", "20000")...), err
 }
 
-// everywhere is quorum for a caller that has not read the ledger.
+// everywhere is quorum for a caller that has not read the ledger, and whose insert is no repeat.
 func (click *Database) everywhere(ctx context.Context, c *conn, schema string) ([]ch.Setting, error) {
 	d := dataset{conn: c, name: schema}
 	now, err := d.read(ctx)
@@ -138,7 +138,8 @@ func (click *Database) everywhere(ctx context.Context, c *conn, schema string) (
 		return nil, err
 	}
 	d.replicas = now.replicas
-	return click.quorum(ctx, d)
+	settings, err := click.quorum(ctx, d)
+	return append(settings, ch.Setting{Key: "insert_deduplication_token", Value: rand.Text()}), err
 }
 
 // checkViewsEverywhere holds inserts back while some replica lacks a materialized view, which would miss those that reach it.

@@ -172,6 +172,12 @@ func (u *updater) settle(ctx context.Context) (state, ledger.Change, error) {
 		if len(u.ended) == fenced && !mustMake {
 			return now, change, nil
 		}
+		// No value may arrive between the check that a column can be converted and its conversion.
+		if mustMake && len(change.Layout.Columns) > 0 {
+			if err := u.fence(ctx, tableNames(change.Before.Layout), u.spared(now)); err != nil {
+				return now, change, err
+			}
+		}
 		if mustMake {
 			if err := u.makeTables(ctx, change); err != nil {
 				return now, change, u.unlessMoved(ctx, now, err)
@@ -223,7 +229,7 @@ func (u *updater) handOut(ctx context.Context, after state) error {
 	var made []lease
 	for _, r := range after.Ranges {
 		if l := after.leases[r.Start]; l.ID > u.stamp {
-			accounted, made = append(accounted, r.Held(), r.Begun()), append(made, l)
+			accounted, made = append(accounted, r.Held(), r.Intended()), append(made, l)
 		} else {
 			accounted = append(accounted, r.Span) // Finished, or its writer is still at work.
 		}

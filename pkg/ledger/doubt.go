@@ -26,7 +26,7 @@ func (l *Ledger) RaiseDoubt(why string, blocks span.Set) {
 	if l.Doubt != nil {
 		why, blocks = l.Doubt.Why, blocks.Plus(l.Doubt.Blocks...)
 	}
-	l.Doubt = &Doubt{ID: strconv.FormatUint(l.Epoch, 36), Why: why, Blocks: blocks.Plus(l.Begun()...)}
+	l.Doubt = &Doubt{ID: strconv.FormatUint(l.Epoch, 36), Why: why, Blocks: blocks.Plus(l.Intended()...)}
 	for i := range l.Ranges {
 		l.Ranges[i].Intent = nil
 	}
@@ -55,7 +55,7 @@ func (l *Ledger) Settle(abandon, resolved string) error {
 		l.Doubt = nil
 	}
 	switch {
-	case abandon == "" || len(l.Begun()) == 0:
+	case abandon == "" || len(l.Intended()) == 0:
 	case slices.ContainsFunc(l.Ranges, func(r Range) bool { return r.Intent != nil && r.Intent.ID == abandon }):
 		l.RaiseDoubt("a segment was given up half written", nil)
 	default:
@@ -79,6 +79,6 @@ func (l *Ledger) UndoInDoubt(s Step) error {
 		return err
 	}
 	l.Ranges[i] = next
-	l.RaiseDoubt("a reorg removed them after they were loaded", span.Union(s.Undone(), r.Begun()))
+	l.RaiseDoubt("a reorg removed them after they were loaded", span.Union(s.Undone(), r.Intended()))
 	return nil
 }

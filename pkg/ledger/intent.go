@@ -30,8 +30,10 @@ type Piece struct {
 	Sum uint32 `json:"sum"`
 }
 
-// Begun is the blocks of r's intent, and empty if it has none.
-func (r Range) Begun() span.Span { return span.Span{Start: r.Next, Stop: max(r.Next, r.intentStop())} }
+// Intended is the blocks of r's intent, and empty if it has none.
+func (r Range) Intended() span.Span {
+	return span.Span{Start: r.Next, Stop: max(r.Next, r.intentStop())}
+}
 
 func (r Range) intentStop() uint64 {
 	if r.Intent == nil {
@@ -40,11 +42,11 @@ func (r Range) intentStop() uint64 {
 	return r.Intent.Stop
 }
 
-// Begun returns the blocks of each intent, in ascending order.
-func (l *Ledger) Begun() (begun []span.Span) {
+// Intended returns the blocks of each intent, in ascending order.
+func (l *Ledger) Intended() (begun []span.Span) {
 	for _, r := range l.Ranges {
 		if r.Intent != nil {
-			begun = append(begun, r.Begun())
+			begun = append(begun, r.Intended())
 		}
 	}
 	return begun
@@ -58,7 +60,7 @@ func (l *Ledger) HasIntentAt(block uint64) bool {
 
 // beforeLaterIntents ends a hole where an intent begins inside it, since that must begin a claim.
 func (l *Ledger) beforeLaterIntents(hole span.Span) span.Span {
-	for _, begun := range l.Begun() {
+	for _, begun := range l.Intended() {
 		if begun.Start > hole.Start {
 			hole.Stop = min(hole.Stop, begun.Start)
 		}
@@ -99,7 +101,7 @@ func (l *Ledger) replay(spooled []Step) (n int, fits bool) {
 // RefuseReplay is the answer to a segment of an intent's blocks that has other rows.
 func (r Range) RefuseReplay() error {
 	return Refusef("blocks %s were begun with other rows than this run has made of them: run the command that began them, with its spool or its endpoint, or %s",
-		r.Begun(), r.Intent.howToAbandon())
+		r.Intended(), r.Intent.howToAbandon())
 }
 
 // checkUpgradable refuses another version of the module, which would make other rows of an intent's blocks.
@@ -107,7 +109,7 @@ func (l *Ledger) checkUpgradable() error {
 	for _, r := range l.Ranges {
 		if r.Intent != nil {
 			return Refusef("blocks %s were begun by the version of the module with hash %s: run that one until they are loaded, or %s",
-				r.Begun(), l.Module.Hash, r.Intent.howToAbandon())
+				r.Intended(), l.Module.Hash, r.Intent.howToAbandon())
 		}
 	}
 	return nil
@@ -119,7 +121,7 @@ func (i *Intent) howToAbandon() string {
 
 // CheckReloadable refuses to have some blocks loaded again, if any of their rows may be there and cannot be taken back.
 func (l *Ledger) CheckReloadable(blocks span.Set) error {
-	written := blocks.Intersect(l.Held().Plus(l.Begun()...))
+	written := blocks.Intersect(l.Held().Plus(l.Intended()...))
 	if l.Limits.AppendOnly == "" || len(written) == 0 {
 		return nil
 	}

@@ -49,7 +49,7 @@ func Limited(update func(*Ledger) error, find func(Dataset) (Limits, error)) fun
 		if err != nil || isNew && limits == (Limits{}) {
 			return err
 		}
-		if len(l.Begun()) > 0 {
+		if len(l.Intended()) > 0 {
 			limits.AppendOnly = cmp.Or(limits.AppendOnly, l.Limits.AppendOnly)
 		}
 		// Writers must come back to Open to hear of a new limit.
@@ -88,7 +88,7 @@ func (l *Ledger) dropClaimsOutOfTurn() {
 	}
 	next, known := l.next()
 	for i, r := range l.Ranges {
-		if !r.Finished() && known && r.Next != next && r.Pending() != r.Begun() {
+		if !r.Finished() && known && r.Next != next && r.Pending() != r.Intended() {
 			l.Ranges[i] = l.trimmed(r)
 		}
 	}

@@ -34,7 +34,7 @@ func (l *Ledger) Missing(wanted span.Set, spooled []Step) span.Set {
 	for _, s := range spooled {
 		covered = covered.Plus(s.Added()).Minus(span.Union(s.Undone()))
 	}
-	for _, begun := range l.Begun() {
+	for _, begun := range l.Intended() {
 		if slices.ContainsFunc(wanted, begun.Overlaps) {
 			wanted = wanted.Plus(begun)
 		}
