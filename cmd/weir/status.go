@@ -74,8 +74,11 @@ func printStatus(out io.Writer, datasets []*loaderv1.Dataset) error {
 		if why := d.GetLimits().GetInOrder(); why != "" {
 			fmt.Fprintf(&text, "  applied in block order, because %s\n", why)
 		}
-		if why := d.GetLimits().GetFinalOnly(); why != "" {
+		if why := ledger.FromProto(d).Limits.WhyFinal(); why != "" {
 			fmt.Fprintf(&text, "  takes final blocks only, because %s\n", why)
+		}
+		if err := ledger.FromProto(d).CheckDoubt(); err != nil {
+			fmt.Fprintf(&text, "  stopped: %v\n", err)
 		}
 		held, gaps := span.SetFromProto(d.GetHeld()), span.SetFromProto(d.GetGaps())
 		for _, s := range held {
@@ -177,6 +180,7 @@ func printStatusJSON(out io.Writer, datasets []*loaderv1.Dataset) error {
 		Gaps        span.Set      `json:"gaps"`
 		Claims      []claimStatus `json:"claims"`
 		Limits      ledger.Limits `json:"limits"`
+		Doubt       *ledger.Doubt `json:"doubt,omitempty"`
 
 		Versions      []versionStatus `json:"versions"`
 		Rows          *uint64         `json:"rows"`
@@ -193,6 +197,7 @@ func printStatusJSON(out io.Writer, datasets []*loaderv1.Dataset) error {
 			Gaps:        append(span.Set{}, span.SetFromProto(d.GetGaps())...),
 			Claims:      claimsOf(d),
 			Limits:      ledger.FromProto(d).Limits,
+			Doubt:       ledger.FromProto(d).Doubt,
 
 			Versions: versionsOf(d), Rows: d.Rows, LastBlockTime: lastBlockTime(d),
 		}

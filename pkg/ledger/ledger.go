@@ -58,6 +58,7 @@ type Dataset struct {
 	Takeovers   []Takeover  `json:"takeovers,omitempty"`
 	Constraints Constraints `json:"constraints,omitzero"`
 	Limits      Limits      `json:"limits,omitzero"`
+	Doubt       *Doubt      `json:"doubt,omitempty"`
 	// Scripts has the SHA-256 of each script that `weir setup` has run, so that none runs twice.
 	Scripts []string `json:"scripts,omitempty"`
 }
@@ -88,12 +89,14 @@ type Range struct {
 	Details
 }
 
-// Details is what a record says of the blocks that it holds.
+// Details is what a record says of its blocks.
 type Details struct {
-	// Stretches covers them all.
+	// Stretches covers all that it holds.
 	Stretches Stretches `json:"stretches,omitempty"`
 	// LastTime is the time of the last block loaded, in Unix milliseconds, or 0.
 	LastTime int64 `json:"last_block_time,omitempty"`
+	// Intent is set while the blocks after them are being appended.
+	Intent *Intent `json:"intent,omitempty"`
 }
 
 // Position is how far a range has got.

@@ -15,7 +15,7 @@ func (l *Ledger) Proto() *loaderv1.Dataset {
 	d := &loaderv1.Dataset{
 		Id: l.ID, Layout: l.Current().Fingerprint, LayoutRules: max(l.LayoutRules, schema.FirstRules), Revisions: l.Revisions,
 		Module:      &loaderv1.Module{Package: m.Package, Name: m.Name, Hash: m.Hash, Chain: m.Chain, ServedChain: m.Served, Recipe: m.Recipe},
-		LowestBlock: l.Lowest, Held: l.Held().Proto(), Gaps: l.Gaps().Proto(), Limits: l.Limits.Proto(),
+		LowestBlock: l.Lowest, Held: l.Held().Proto(), Gaps: l.Gaps().Proto(), Limits: l.Limits.Proto(), Doubt: l.Doubt.proto(),
 	}
 	for _, v := range l.Versions {
 		d.Versions = append(d.Versions, &loaderv1.Version{Package: v.Package, Hash: v.Hash, Layout: v.Fingerprint})
@@ -29,7 +29,10 @@ func (l *Ledger) Proto() *loaderv1.Dataset {
 // FromProto returns the ledger that d describes. It has no layouts, of which d has only fingerprints.
 func FromProto(d *loaderv1.Dataset) *Ledger {
 	l := &Ledger{Dataset: Dataset{ID: d.GetId(), Module: ModuleFromProto(d.GetModule()), LayoutRules: d.GetLayoutRules(), Revisions: d.GetRevisions()}}
-	l.Limits = Limits{InOrder: d.GetLimits().GetInOrder(), FinalOnly: d.GetLimits().GetFinalOnly()}
+	l.Limits = Limits{InOrder: d.GetLimits().GetInOrder(), FinalOnly: d.GetLimits().GetFinalOnly(), AppendOnly: d.GetLimits().GetAppendOnly()}
+	if doubt := d.GetDoubt(); doubt != nil {
+		l.Doubt = &Doubt{ID: doubt.GetId(), Why: doubt.GetWhy(), Blocks: span.SetFromProto(doubt.GetBlocks()), Tables: doubt.GetTables()}
+	}
 	if d != nil {
 		l.Lowest = d.LowestBlock
 	}
@@ -44,7 +47,14 @@ func FromProto(d *loaderv1.Dataset) *Ledger {
 
 // Proto describes m.
 func (m Limits) Proto() *loaderv1.Limits {
-	return &loaderv1.Limits{InOrder: m.InOrder, FinalOnly: m.FinalOnly}
+	return &loaderv1.Limits{InOrder: m.InOrder, FinalOnly: m.FinalOnly, AppendOnly: m.AppendOnly}
+}
+
+func (d *Doubt) proto() *loaderv1.Doubt {
+	if d == nil {
+		return nil
+	}
+	return &loaderv1.Doubt{Id: d.ID, Why: d.Why, Blocks: d.Blocks.Proto(), Tables: d.Tables}
 }
 
 // ModuleFromProto returns the module that m describes.
@@ -57,6 +67,9 @@ func (r Range) Proto() *loaderv1.Range {
 	described := &loaderv1.Range{
 		Span: r.Span.Proto(), Position: r.Position.Proto(), LastSegment: r.LastSegment,
 		Owner: r.Owner, Attempt: r.Attempt, Live: r.Live, Repair: r.Repair, LastBlockTime: r.LastTime,
+	}
+	if r.Intent != nil {
+		described.Intent = &loaderv1.Intent{Id: r.Intent.ID, Stop: r.Intent.Stop}
 	}
 	for _, s := range r.Stretches {
 		described.Stretches = append(described.Stretches, &loaderv1.Stretch{
@@ -71,6 +84,9 @@ func RangeFromProto(r *loaderv1.Range) Range {
 	record := Range{
 		Span: span.FromProto(r.GetSpan()), Position: positionFromProto(r.GetPosition()), LastSegment: r.GetLastSegment(),
 		Owner: r.GetOwner(), Attempt: r.GetAttempt(), Live: r.GetLive(), Repair: r.GetRepair(), Details: Details{LastTime: r.GetLastBlockTime()},
+	}
+	if intent := r.GetIntent(); intent != nil {
+		record.Intent = &Intent{ID: intent.GetId(), Stop: intent.GetStop()}
 	}
 	for _, s := range r.GetStretches() {
 		record.Stretches = append(record.Stretches, Stretch{
@@ -94,6 +110,6 @@ func StepOf(h *segmentv1.Header) Step {
 	return Step{
 		Segment: h.GetId(), From: positionFromProto(h.GetFrom()), To: positionFromProto(h.GetTo()), Stop: h.GetStopBlock(),
 		Live: h.GetLive(), Origin: Origin{h.GetOrigin().GetRules(), h.GetOrigin().GetRevision()}, LastTime: h.GetLastBlockTime(),
-		Writing: Writing{Checksums: h.GetChecksums()},
+		Buffered: h.GetBuffered(), Writing: Writing{Checksums: h.GetChecksums()},
 	}
 }

@@ -1,6 +1,7 @@
 package extractor
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -27,6 +28,8 @@ const burstWait = 100 * time.Millisecond
 // sealer cuts one job's encoded blocks into segments.
 type sealer struct {
 	*lane
+	job ledger.Job
+	// stop is where the stream ends.
 	stop   uint64
 	format rowFormat
 
@@ -52,7 +55,7 @@ type sealer struct {
 
 func newSealer(l *lane, j ledger.Job, format rowFormat) *sealer {
 	start := j.From.Proto()
-	return &sealer{lane: l, stop: j.Stop, format: format, from: start, to: start, rows: format.NewBatch(), summed: j.From.Next}
+	return &sealer{lane: l, job: j, stop: cmp.Or(j.Replay, j.Stop), format: format, from: start, to: start, rows: format.NewBatch(), summed: j.From.Next}
 }
 
 // consume takes the encoder's events to the end of the stream, and returns how that ended.
@@ -113,7 +116,7 @@ func (s *sealer) checkFollows(b Block, parent string) error {
 }
 
 func (s *sealer) add(b Block, rows *blockRows) error {
-	if s.from == s.to && s.config.Spool.MaxIdle > 0 {
+	if s.from == s.to && s.config.Spool.MaxIdle > 0 && s.job.Replay == 0 {
 		s.overdue = time.After(s.config.Spool.MaxIdle)
 	}
 	s.beginTrace()
@@ -140,6 +143,7 @@ func (s *sealer) add(b Block, rows *blockRows) error {
 	s.tally.streamed(b)
 
 	switch final := b.ReversibleFrom > b.Number; {
+	case s.job.Replay != 0: // It is one segment, to its end.
 	case s.largeEnough(), b.Live && (!final || s.spool.Len() == 0):
 		return s.seal()
 	case b.Live && !s.hurried:
@@ -222,8 +226,8 @@ func (s *sealer) seal() error {
 	from := proto.CloneOf(s.from)
 	from.Cursor = ""
 	header := &segmentv1.Header{
-		Id: rand.Text(), From: from, To: s.to, StopBlock: s.stop, Live: s.live, Blocks: s.blocks, LastBlockTime: s.lastTime,
-		Origin: s.origin, Checksums: s.format.newSummer != nil,
+		Id: rand.Text(), From: from, To: s.to, StopBlock: s.job.Stop, Live: s.live, Blocks: s.blocks, LastBlockTime: s.lastTime,
+		Origin: s.origin, Checksums: s.format.newSummer != nil, Buffered: s.job.Appends && (s.config.UndoBuffer > 0 || s.job.Replay != 0),
 	}
 	s.beginTrace() // An undo has no block to have begun it.
 	describeSegment(s.trace, header)

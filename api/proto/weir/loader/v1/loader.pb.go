@@ -448,6 +448,8 @@ type Range struct {
 	Stretches []*Stretch `protobuf:"bytes,8,rep,name=stretches,proto3" json:"stretches,omitempty"`
 	// The time of the last block loaded, in Unix milliseconds, or 0.
 	LastBlockTime int64 `protobuf:"varint,9,opt,name=last_block_time,json=lastBlockTime,proto3" json:"last_block_time,omitempty"`
+	// Set while a segment has been begun that cannot be taken back.
+	Intent        *Intent `protobuf:"bytes,10,opt,name=intent,proto3" json:"intent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -545,6 +547,67 @@ func (x *Range) GetLastBlockTime() int64 {
 	return 0
 }
 
+func (x *Range) GetIntent() *Intent {
+	if x != nil {
+		return x.Intent
+	}
+	return nil
+}
+
+// Intent binds a range's next segment to the same blocks and rows as one that was begun.
+type Intent struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Where that segment ends, exclusive.
+	Stop          uint64 `protobuf:"varint,2,opt,name=stop,proto3" json:"stop,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Intent) Reset() {
+	*x = Intent{}
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Intent) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Intent) ProtoMessage() {}
+
+func (x *Intent) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Intent.ProtoReflect.Descriptor instead.
+func (*Intent) Descriptor() ([]byte, []int) {
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Intent) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Intent) GetStop() uint64 {
+	if x != nil {
+		return x.Stop
+	}
+	return 0
+}
+
 // Stretch is consecutive blocks that were computed and stored alike.
 type Stretch struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -560,7 +623,7 @@ type Stretch struct {
 
 func (x *Stretch) Reset() {
 	*x = Stretch{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[5]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -572,7 +635,7 @@ func (x *Stretch) String() string {
 func (*Stretch) ProtoMessage() {}
 
 func (x *Stretch) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[5]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -585,7 +648,7 @@ func (x *Stretch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stretch.ProtoReflect.Descriptor instead.
 func (*Stretch) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{5}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Stretch) GetSpan() *Span {
@@ -629,7 +692,7 @@ type Version struct {
 
 func (x *Version) Reset() {
 	*x = Version{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[6]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -641,7 +704,7 @@ func (x *Version) String() string {
 func (*Version) ProtoMessage() {}
 
 func (x *Version) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[6]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -654,7 +717,7 @@ func (x *Version) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Version.ProtoReflect.Descriptor instead.
 func (*Version) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{6}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Version) GetPackage() string {
@@ -703,14 +766,16 @@ type Dataset struct {
 	// Oldest first. The last is the one that writes now.
 	Versions []*Version `protobuf:"bytes,20,rep,name=versions,proto3" json:"versions,omitempty"`
 	// How many rows the module has emitted for the blocks held, if Status was asked to count them.
-	Rows          *uint64 `protobuf:"varint,21,opt,name=rows,proto3,oneof" json:"rows,omitempty"`
+	Rows *uint64 `protobuf:"varint,21,opt,name=rows,proto3,oneof" json:"rows,omitempty"`
+	// Set while every writer is stopped.
+	Doubt         *Doubt `protobuf:"bytes,13,opt,name=doubt,proto3" json:"doubt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Dataset) Reset() {
 	*x = Dataset{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[7]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -722,7 +787,7 @@ func (x *Dataset) String() string {
 func (*Dataset) ProtoMessage() {}
 
 func (x *Dataset) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[7]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -735,7 +800,7 @@ func (x *Dataset) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Dataset.ProtoReflect.Descriptor instead.
 func (*Dataset) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{7}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Dataset) GetSchema() string {
@@ -836,20 +901,98 @@ func (x *Dataset) GetRows() uint64 {
 	return 0
 }
 
+func (x *Dataset) GetDoubt() *Doubt {
+	if x != nil {
+		return x.Doubt
+	}
+	return nil
+}
+
+// Doubt says that some tables may have rows of blocks which the dataset does not hold.
+type Doubt struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Why           string                 `protobuf:"bytes,2,opt,name=why,proto3" json:"why,omitempty"`
+	Blocks        []*Span                `protobuf:"bytes,3,rep,name=blocks,proto3" json:"blocks,omitempty"`
+	Tables        []string               `protobuf:"bytes,4,rep,name=tables,proto3" json:"tables,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Doubt) Reset() {
+	*x = Doubt{}
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Doubt) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Doubt) ProtoMessage() {}
+
+func (x *Doubt) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Doubt.ProtoReflect.Descriptor instead.
+func (*Doubt) Descriptor() ([]byte, []int) {
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Doubt) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Doubt) GetWhy() string {
+	if x != nil {
+		return x.Why
+	}
+	return ""
+}
+
+func (x *Doubt) GetBlocks() []*Span {
+	if x != nil {
+		return x.Blocks
+	}
+	return nil
+}
+
+func (x *Doubt) GetTables() []string {
+	if x != nil {
+		return x.Tables
+	}
+	return nil
+}
+
 // Limits is what a dataset's tables allow. Each is the reason why the limit holds, or empty.
 type Limits struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Blocks are applied one after another, with no gap.
 	InOrder string `protobuf:"bytes,1,opt,name=in_order,json=inOrder,proto3" json:"in_order,omitempty"`
 	// Only blocks that no reorg can remove are taken.
-	FinalOnly     string `protobuf:"bytes,2,opt,name=final_only,json=finalOnly,proto3" json:"final_only,omitempty"`
+	FinalOnly string `protobuf:"bytes,2,opt,name=final_only,json=finalOnly,proto3" json:"final_only,omitempty"`
+	// No row can be taken back. Blocks are final, or as deep as their writer was told.
+	AppendOnly    string `protobuf:"bytes,3,opt,name=append_only,json=appendOnly,proto3" json:"append_only,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Limits) Reset() {
 	*x = Limits{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[8]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -861,7 +1004,7 @@ func (x *Limits) String() string {
 func (*Limits) ProtoMessage() {}
 
 func (x *Limits) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[8]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -874,7 +1017,7 @@ func (x *Limits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limits.ProtoReflect.Descriptor instead.
 func (*Limits) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{8}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Limits) GetInOrder() string {
@@ -887,6 +1030,13 @@ func (x *Limits) GetInOrder() string {
 func (x *Limits) GetFinalOnly() string {
 	if x != nil {
 		return x.FinalOnly
+	}
+	return ""
+}
+
+func (x *Limits) GetAppendOnly() string {
+	if x != nil {
+		return x.AppendOnly
 	}
 	return ""
 }
@@ -915,14 +1065,18 @@ type OpenRequest struct {
 	// What is wanted is one part of a range, whose other parts are loaded at the same time.
 	Part bool `protobuf:"varint,11,opt,name=part,proto3" json:"part,omitempty"`
 	// Start even if the tables lack the last rows that the ledger claims.
-	SkipRowCheck  bool `protobuf:"varint,20,opt,name=skip_row_check,json=skipRowCheck,proto3" json:"skip_row_check,omitempty"`
+	SkipRowCheck bool `protobuf:"varint,20,opt,name=skip_row_check,json=skipRowCheck,proto3" json:"skip_row_check,omitempty"`
+	// The id of an intent that nobody can repeat, which becomes a doubt.
+	Abandon string `protobuf:"bytes,12,opt,name=abandon,proto3" json:"abandon,omitempty"`
+	// The id of a doubt that the user has dealt with.
+	Resolved      string `protobuf:"bytes,13,opt,name=resolved,proto3" json:"resolved,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *OpenRequest) Reset() {
 	*x = OpenRequest{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[9]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -934,7 +1088,7 @@ func (x *OpenRequest) String() string {
 func (*OpenRequest) ProtoMessage() {}
 
 func (x *OpenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[9]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -947,7 +1101,7 @@ func (x *OpenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenRequest.ProtoReflect.Descriptor instead.
 func (*OpenRequest) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{9}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *OpenRequest) GetSchema() string {
@@ -1034,6 +1188,20 @@ func (x *OpenRequest) GetSkipRowCheck() bool {
 	return false
 }
 
+func (x *OpenRequest) GetAbandon() string {
+	if x != nil {
+		return x.Abandon
+	}
+	return ""
+}
+
+func (x *OpenRequest) GetResolved() string {
+	if x != nil {
+		return x.Resolved
+	}
+	return ""
+}
+
 type OpenResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Dataset *Dataset               `protobuf:"bytes,1,opt,name=dataset,proto3" json:"dataset,omitempty"`
@@ -1045,7 +1213,7 @@ type OpenResponse struct {
 
 func (x *OpenResponse) Reset() {
 	*x = OpenResponse{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[10]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1057,7 +1225,7 @@ func (x *OpenResponse) String() string {
 func (*OpenResponse) ProtoMessage() {}
 
 func (x *OpenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[10]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1070,7 +1238,7 @@ func (x *OpenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenResponse.ProtoReflect.Descriptor instead.
 func (*OpenResponse) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{10}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *OpenResponse) GetDataset() *Dataset {
@@ -1101,7 +1269,7 @@ type Writer struct {
 
 func (x *Writer) Reset() {
 	*x = Writer{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[11]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1113,7 +1281,7 @@ func (x *Writer) String() string {
 func (*Writer) ProtoMessage() {}
 
 func (x *Writer) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[11]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1126,7 +1294,7 @@ func (x *Writer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Writer.ProtoReflect.Descriptor instead.
 func (*Writer) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{11}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Writer) GetSchema() string {
@@ -1178,7 +1346,7 @@ type ClaimRequest struct {
 
 func (x *ClaimRequest) Reset() {
 	*x = ClaimRequest{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[12]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1190,7 +1358,7 @@ func (x *ClaimRequest) String() string {
 func (*ClaimRequest) ProtoMessage() {}
 
 func (x *ClaimRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[12]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1203,7 +1371,7 @@ func (x *ClaimRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimRequest.ProtoReflect.Descriptor instead.
 func (*ClaimRequest) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{12}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ClaimRequest) GetWriter() *Writer {
@@ -1243,7 +1411,7 @@ type ClaimResponse struct {
 
 func (x *ClaimResponse) Reset() {
 	*x = ClaimResponse{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[13]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1255,7 +1423,7 @@ func (x *ClaimResponse) String() string {
 func (*ClaimResponse) ProtoMessage() {}
 
 func (x *ClaimResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[13]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1268,7 +1436,7 @@ func (x *ClaimResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimResponse.ProtoReflect.Descriptor instead.
 func (*ClaimResponse) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{13}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ClaimResponse) GetDataset() *Dataset {
@@ -1294,7 +1462,7 @@ type ApplyRequest struct {
 
 func (x *ApplyRequest) Reset() {
 	*x = ApplyRequest{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[14]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1306,7 +1474,7 @@ func (x *ApplyRequest) String() string {
 func (*ApplyRequest) ProtoMessage() {}
 
 func (x *ApplyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[14]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1319,7 +1487,7 @@ func (x *ApplyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyRequest.ProtoReflect.Descriptor instead.
 func (*ApplyRequest) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{14}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ApplyRequest) GetPart() isApplyRequest_Part {
@@ -1390,7 +1558,7 @@ type ApplyResponse struct {
 
 func (x *ApplyResponse) Reset() {
 	*x = ApplyResponse{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[15]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1402,7 +1570,7 @@ func (x *ApplyResponse) String() string {
 func (*ApplyResponse) ProtoMessage() {}
 
 func (x *ApplyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[15]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1415,7 +1583,7 @@ func (x *ApplyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyResponse.ProtoReflect.Descriptor instead.
 func (*ApplyResponse) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{15}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ApplyResponse) GetRange() *Range {
@@ -1442,7 +1610,7 @@ type SendSingly struct {
 
 func (x *SendSingly) Reset() {
 	*x = SendSingly{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[16]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1454,7 +1622,7 @@ func (x *SendSingly) String() string {
 func (*SendSingly) ProtoMessage() {}
 
 func (x *SendSingly) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[16]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1467,7 +1635,7 @@ func (x *SendSingly) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendSingly.ProtoReflect.Descriptor instead.
 func (*SendSingly) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{16}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{18}
 }
 
 type RepairRequest struct {
@@ -1480,7 +1648,7 @@ type RepairRequest struct {
 
 func (x *RepairRequest) Reset() {
 	*x = RepairRequest{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[17]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1492,7 +1660,7 @@ func (x *RepairRequest) String() string {
 func (*RepairRequest) ProtoMessage() {}
 
 func (x *RepairRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[17]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1505,7 +1673,7 @@ func (x *RepairRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RepairRequest.ProtoReflect.Descriptor instead.
 func (*RepairRequest) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{17}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *RepairRequest) GetWriter() *Writer {
@@ -1531,7 +1699,7 @@ type RepairResponse struct {
 
 func (x *RepairResponse) Reset() {
 	*x = RepairResponse{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[18]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1543,7 +1711,7 @@ func (x *RepairResponse) String() string {
 func (*RepairResponse) ProtoMessage() {}
 
 func (x *RepairResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[18]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1556,7 +1724,7 @@ func (x *RepairResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RepairResponse.ProtoReflect.Descriptor instead.
 func (*RepairResponse) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{18}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *RepairResponse) GetDataset() *Dataset {
@@ -1579,7 +1747,7 @@ type Note struct {
 
 func (x *Note) Reset() {
 	*x = Note{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[19]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1591,7 +1759,7 @@ func (x *Note) String() string {
 func (*Note) ProtoMessage() {}
 
 func (x *Note) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[19]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1604,7 +1772,7 @@ func (x *Note) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Note.ProtoReflect.Descriptor instead.
 func (*Note) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{19}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Note) GetKey() string {
@@ -1637,7 +1805,7 @@ type ReadNotesRequest struct {
 
 func (x *ReadNotesRequest) Reset() {
 	*x = ReadNotesRequest{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[20]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1649,7 +1817,7 @@ func (x *ReadNotesRequest) String() string {
 func (*ReadNotesRequest) ProtoMessage() {}
 
 func (x *ReadNotesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[20]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1662,7 +1830,7 @@ func (x *ReadNotesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadNotesRequest.ProtoReflect.Descriptor instead.
 func (*ReadNotesRequest) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{20}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ReadNotesRequest) GetSchema() string {
@@ -1684,7 +1852,7 @@ type ReadNotesResponse struct {
 
 func (x *ReadNotesResponse) Reset() {
 	*x = ReadNotesResponse{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[21]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1696,7 +1864,7 @@ func (x *ReadNotesResponse) String() string {
 func (*ReadNotesResponse) ProtoMessage() {}
 
 func (x *ReadNotesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[21]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1709,7 +1877,7 @@ func (x *ReadNotesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadNotesResponse.ProtoReflect.Descriptor instead.
 func (*ReadNotesResponse) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{21}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ReadNotesResponse) GetDataset() *Dataset {
@@ -1740,7 +1908,7 @@ type WriteNotesRequest struct {
 
 func (x *WriteNotesRequest) Reset() {
 	*x = WriteNotesRequest{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[22]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1752,7 +1920,7 @@ func (x *WriteNotesRequest) String() string {
 func (*WriteNotesRequest) ProtoMessage() {}
 
 func (x *WriteNotesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[22]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1765,7 +1933,7 @@ func (x *WriteNotesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteNotesRequest.ProtoReflect.Descriptor instead.
 func (*WriteNotesRequest) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{22}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *WriteNotesRequest) GetWriter() *Writer {
@@ -1805,7 +1973,7 @@ type WriteNotesResponse struct {
 
 func (x *WriteNotesResponse) Reset() {
 	*x = WriteNotesResponse{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[23]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1817,7 +1985,7 @@ func (x *WriteNotesResponse) String() string {
 func (*WriteNotesResponse) ProtoMessage() {}
 
 func (x *WriteNotesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[23]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1830,7 +1998,7 @@ func (x *WriteNotesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteNotesResponse.ProtoReflect.Descriptor instead.
 func (*WriteNotesResponse) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{23}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *WriteNotesResponse) GetDataset() *Dataset {
@@ -1850,7 +2018,7 @@ type ReadBackRequest struct {
 
 func (x *ReadBackRequest) Reset() {
 	*x = ReadBackRequest{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[24]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1862,7 +2030,7 @@ func (x *ReadBackRequest) String() string {
 func (*ReadBackRequest) ProtoMessage() {}
 
 func (x *ReadBackRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[24]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1875,7 +2043,7 @@ func (x *ReadBackRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadBackRequest.ProtoReflect.Descriptor instead.
 func (*ReadBackRequest) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{24}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ReadBackRequest) GetSchema() string {
@@ -1902,7 +2070,7 @@ type ReadBackResponse struct {
 
 func (x *ReadBackResponse) Reset() {
 	*x = ReadBackResponse{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[25]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1914,7 +2082,7 @@ func (x *ReadBackResponse) String() string {
 func (*ReadBackResponse) ProtoMessage() {}
 
 func (x *ReadBackResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[25]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1927,7 +2095,7 @@ func (x *ReadBackResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadBackResponse.ProtoReflect.Descriptor instead.
 func (*ReadBackResponse) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{25}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ReadBackResponse) GetLines() []string {
@@ -1949,7 +2117,7 @@ type StatusRequest struct {
 
 func (x *StatusRequest) Reset() {
 	*x = StatusRequest{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[26]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1961,7 +2129,7 @@ func (x *StatusRequest) String() string {
 func (*StatusRequest) ProtoMessage() {}
 
 func (x *StatusRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[26]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1974,7 +2142,7 @@ func (x *StatusRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusRequest.ProtoReflect.Descriptor instead.
 func (*StatusRequest) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{26}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *StatusRequest) GetSchema() string {
@@ -2000,7 +2168,7 @@ type StatusResponse struct {
 
 func (x *StatusResponse) Reset() {
 	*x = StatusResponse{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[27]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2012,7 +2180,7 @@ func (x *StatusResponse) String() string {
 func (*StatusResponse) ProtoMessage() {}
 
 func (x *StatusResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[27]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2025,7 +2193,7 @@ func (x *StatusResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusResponse.ProtoReflect.Descriptor instead.
 func (*StatusResponse) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{27}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *StatusResponse) GetDatasets() []*Dataset {
@@ -2050,7 +2218,7 @@ type ApplyRequest_Begin struct {
 
 func (x *ApplyRequest_Begin) Reset() {
 	*x = ApplyRequest_Begin{}
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[28]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2062,7 +2230,7 @@ func (x *ApplyRequest_Begin) String() string {
 func (*ApplyRequest_Begin) ProtoMessage() {}
 
 func (x *ApplyRequest_Begin) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_loader_v1_loader_proto_msgTypes[28]
+	mi := &file_weir_loader_v1_loader_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2075,7 +2243,7 @@ func (x *ApplyRequest_Begin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyRequest_Begin.ProtoReflect.Descriptor instead.
 func (*ApplyRequest_Begin) Descriptor() ([]byte, []int) {
-	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{14, 0}
+	return file_weir_loader_v1_loader_proto_rawDescGZIP(), []int{16, 0}
 }
 
 func (x *ApplyRequest_Begin) GetWriter() *Writer {
@@ -2149,7 +2317,7 @@ const file_weir_loader_v1_loader_proto_rawDesc = "" +
 	"\x05files\x18\x01 \x01(\v2\".google.protobuf.FileDescriptorSetR\x05files\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12%\n" +
 	"\x0ebytes_encoding\x18\x03 \x01(\tR\rbytesEncoding\x12!\n" +
-	"\flayout_rules\x18\x04 \x01(\rR\vlayoutRules\"\xc6\x02\n" +
+	"\flayout_rules\x18\x04 \x01(\rR\vlayoutRules\"\xf6\x02\n" +
 	"\x05Range\x12(\n" +
 	"\x04span\x18\x01 \x01(\v2\x14.weir.loader.v1.SpanR\x04span\x125\n" +
 	"\bposition\x18\x02 \x01(\v2\x19.weir.segment.v1.PositionR\bposition\x12!\n" +
@@ -2159,7 +2327,12 @@ const file_weir_loader_v1_loader_proto_rawDesc = "" +
 	"\x04live\x18\x06 \x01(\bR\x04live\x12\x16\n" +
 	"\x06repair\x18\a \x01(\bR\x06repair\x125\n" +
 	"\tstretches\x18\b \x03(\v2\x17.weir.loader.v1.StretchR\tstretches\x12&\n" +
-	"\x0flast_block_time\x18\t \x01(\x03R\rlastBlockTime\"\x9c\x01\n" +
+	"\x0flast_block_time\x18\t \x01(\x03R\rlastBlockTime\x12.\n" +
+	"\x06intent\x18\n" +
+	" \x01(\v2\x16.weir.loader.v1.IntentR\x06intent\",\n" +
+	"\x06Intent\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
+	"\x04stop\x18\x02 \x01(\x04R\x04stop\"\x9c\x01\n" +
 	"\aStretch\x12(\n" +
 	"\x04span\x18\x01 \x01(\v2\x14.weir.loader.v1.SpanR\x04span\x12/\n" +
 	"\x06origin\x18\x02 \x01(\v2\x17.weir.segment.v1.OriginR\x06origin\x12\x18\n" +
@@ -2168,7 +2341,7 @@ const file_weir_loader_v1_loader_proto_rawDesc = "" +
 	"\aVersion\x12\x18\n" +
 	"\apackage\x18\x01 \x01(\tR\apackage\x12\x12\n" +
 	"\x04hash\x18\x02 \x01(\tR\x04hash\x12\x16\n" +
-	"\x06layout\x18\x03 \x01(\tR\x06layout\"\xb3\x04\n" +
+	"\x06layout\x18\x03 \x01(\tR\x06layout\"\xe0\x04\n" +
 	"\aDataset\x12\x16\n" +
 	"\x06schema\x18\x01 \x01(\tR\x06schema\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x124\n" +
@@ -2184,13 +2357,21 @@ const file_weir_loader_v1_loader_proto_rawDesc = "" +
 	"\trevisions\x18\v \x03(\tR\trevisions\x12.\n" +
 	"\x06limits\x18\f \x01(\v2\x16.weir.loader.v1.LimitsR\x06limits\x123\n" +
 	"\bversions\x18\x14 \x03(\v2\x17.weir.loader.v1.VersionR\bversions\x12\x17\n" +
-	"\x04rows\x18\x15 \x01(\x04H\x01R\x04rows\x88\x01\x01B\x0f\n" +
+	"\x04rows\x18\x15 \x01(\x04H\x01R\x04rows\x88\x01\x01\x12+\n" +
+	"\x05doubt\x18\r \x01(\v2\x15.weir.loader.v1.DoubtR\x05doubtB\x0f\n" +
 	"\r_lowest_blockB\a\n" +
-	"\x05_rows\"B\n" +
+	"\x05_rows\"o\n" +
+	"\x05Doubt\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
+	"\x03why\x18\x02 \x01(\tR\x03why\x12,\n" +
+	"\x06blocks\x18\x03 \x03(\v2\x14.weir.loader.v1.SpanR\x06blocks\x12\x16\n" +
+	"\x06tables\x18\x04 \x03(\tR\x06tables\"c\n" +
 	"\x06Limits\x12\x19\n" +
 	"\bin_order\x18\x01 \x01(\tR\ainOrder\x12\x1d\n" +
 	"\n" +
-	"final_only\x18\x02 \x01(\tR\tfinalOnly\"\xde\x03\n" +
+	"final_only\x18\x02 \x01(\tR\tfinalOnly\x12\x1f\n" +
+	"\vappend_only\x18\x03 \x01(\tR\n" +
+	"appendOnly\"\x94\x04\n" +
 	"\vOpenRequest\x12\x16\n" +
 	"\x06schema\x18\x01 \x01(\tR\x06schema\x12.\n" +
 	"\x06module\x18\x02 \x01(\v2\x16.weir.loader.v1.ModuleR\x06module\x12.\n" +
@@ -2205,7 +2386,9 @@ const file_weir_loader_v1_loader_proto_rawDesc = "" +
 	"\x05setup\x18\n" +
 	" \x01(\bR\x05setup\x12\x12\n" +
 	"\x04part\x18\v \x01(\bR\x04part\x12$\n" +
-	"\x0eskip_row_check\x18\x14 \x01(\bR\fskipRowCheckB\x0f\n" +
+	"\x0eskip_row_check\x18\x14 \x01(\bR\fskipRowCheck\x12\x18\n" +
+	"\aabandon\x18\f \x01(\tR\aabandon\x12\x1a\n" +
+	"\bresolved\x18\r \x01(\tR\bresolvedB\x0f\n" +
 	"\r_lowest_block\"[\n" +
 	"\fOpenResponse\x121\n" +
 	"\adataset\x18\x01 \x01(\v2\x17.weir.loader.v1.DatasetR\adataset\x12\x18\n" +
@@ -2303,7 +2486,7 @@ func file_weir_loader_v1_loader_proto_rawDescGZIP() []byte {
 }
 
 var file_weir_loader_v1_loader_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_weir_loader_v1_loader_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
+var file_weir_loader_v1_loader_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
 var file_weir_loader_v1_loader_proto_goTypes = []any{
 	(Database)(0),                          // 0: weir.loader.v1.Database
 	(*Span)(nil),                           // 1: weir.loader.v1.Span
@@ -2311,99 +2494,104 @@ var file_weir_loader_v1_loader_proto_goTypes = []any{
 	(*Recipe)(nil),                         // 3: weir.loader.v1.Recipe
 	(*Output)(nil),                         // 4: weir.loader.v1.Output
 	(*Range)(nil),                          // 5: weir.loader.v1.Range
-	(*Stretch)(nil),                        // 6: weir.loader.v1.Stretch
-	(*Version)(nil),                        // 7: weir.loader.v1.Version
-	(*Dataset)(nil),                        // 8: weir.loader.v1.Dataset
-	(*Limits)(nil),                         // 9: weir.loader.v1.Limits
-	(*OpenRequest)(nil),                    // 10: weir.loader.v1.OpenRequest
-	(*OpenResponse)(nil),                   // 11: weir.loader.v1.OpenResponse
-	(*Writer)(nil),                         // 12: weir.loader.v1.Writer
-	(*ClaimRequest)(nil),                   // 13: weir.loader.v1.ClaimRequest
-	(*ClaimResponse)(nil),                  // 14: weir.loader.v1.ClaimResponse
-	(*ApplyRequest)(nil),                   // 15: weir.loader.v1.ApplyRequest
-	(*ApplyResponse)(nil),                  // 16: weir.loader.v1.ApplyResponse
-	(*SendSingly)(nil),                     // 17: weir.loader.v1.SendSingly
-	(*RepairRequest)(nil),                  // 18: weir.loader.v1.RepairRequest
-	(*RepairResponse)(nil),                 // 19: weir.loader.v1.RepairResponse
-	(*Note)(nil),                           // 20: weir.loader.v1.Note
-	(*ReadNotesRequest)(nil),               // 21: weir.loader.v1.ReadNotesRequest
-	(*ReadNotesResponse)(nil),              // 22: weir.loader.v1.ReadNotesResponse
-	(*WriteNotesRequest)(nil),              // 23: weir.loader.v1.WriteNotesRequest
-	(*WriteNotesResponse)(nil),             // 24: weir.loader.v1.WriteNotesResponse
-	(*ReadBackRequest)(nil),                // 25: weir.loader.v1.ReadBackRequest
-	(*ReadBackResponse)(nil),               // 26: weir.loader.v1.ReadBackResponse
-	(*StatusRequest)(nil),                  // 27: weir.loader.v1.StatusRequest
-	(*StatusResponse)(nil),                 // 28: weir.loader.v1.StatusResponse
-	(*ApplyRequest_Begin)(nil),             // 29: weir.loader.v1.ApplyRequest.Begin
-	(*descriptorpb.FileDescriptorSet)(nil), // 30: google.protobuf.FileDescriptorSet
-	(*v1.Position)(nil),                    // 31: weir.segment.v1.Position
-	(*v1.Origin)(nil),                      // 32: weir.segment.v1.Origin
-	(*ConstraintPolicy)(nil),               // 33: weir.loader.v1.ConstraintPolicy
-	(*v1.Chunk)(nil),                       // 34: weir.segment.v1.Chunk
-	(*durationpb.Duration)(nil),            // 35: google.protobuf.Duration
-	(*v1.Header)(nil),                      // 36: weir.segment.v1.Header
+	(*Intent)(nil),                         // 6: weir.loader.v1.Intent
+	(*Stretch)(nil),                        // 7: weir.loader.v1.Stretch
+	(*Version)(nil),                        // 8: weir.loader.v1.Version
+	(*Dataset)(nil),                        // 9: weir.loader.v1.Dataset
+	(*Doubt)(nil),                          // 10: weir.loader.v1.Doubt
+	(*Limits)(nil),                         // 11: weir.loader.v1.Limits
+	(*OpenRequest)(nil),                    // 12: weir.loader.v1.OpenRequest
+	(*OpenResponse)(nil),                   // 13: weir.loader.v1.OpenResponse
+	(*Writer)(nil),                         // 14: weir.loader.v1.Writer
+	(*ClaimRequest)(nil),                   // 15: weir.loader.v1.ClaimRequest
+	(*ClaimResponse)(nil),                  // 16: weir.loader.v1.ClaimResponse
+	(*ApplyRequest)(nil),                   // 17: weir.loader.v1.ApplyRequest
+	(*ApplyResponse)(nil),                  // 18: weir.loader.v1.ApplyResponse
+	(*SendSingly)(nil),                     // 19: weir.loader.v1.SendSingly
+	(*RepairRequest)(nil),                  // 20: weir.loader.v1.RepairRequest
+	(*RepairResponse)(nil),                 // 21: weir.loader.v1.RepairResponse
+	(*Note)(nil),                           // 22: weir.loader.v1.Note
+	(*ReadNotesRequest)(nil),               // 23: weir.loader.v1.ReadNotesRequest
+	(*ReadNotesResponse)(nil),              // 24: weir.loader.v1.ReadNotesResponse
+	(*WriteNotesRequest)(nil),              // 25: weir.loader.v1.WriteNotesRequest
+	(*WriteNotesResponse)(nil),             // 26: weir.loader.v1.WriteNotesResponse
+	(*ReadBackRequest)(nil),                // 27: weir.loader.v1.ReadBackRequest
+	(*ReadBackResponse)(nil),               // 28: weir.loader.v1.ReadBackResponse
+	(*StatusRequest)(nil),                  // 29: weir.loader.v1.StatusRequest
+	(*StatusResponse)(nil),                 // 30: weir.loader.v1.StatusResponse
+	(*ApplyRequest_Begin)(nil),             // 31: weir.loader.v1.ApplyRequest.Begin
+	(*descriptorpb.FileDescriptorSet)(nil), // 32: google.protobuf.FileDescriptorSet
+	(*v1.Position)(nil),                    // 33: weir.segment.v1.Position
+	(*v1.Origin)(nil),                      // 34: weir.segment.v1.Origin
+	(*ConstraintPolicy)(nil),               // 35: weir.loader.v1.ConstraintPolicy
+	(*v1.Chunk)(nil),                       // 36: weir.segment.v1.Chunk
+	(*durationpb.Duration)(nil),            // 37: google.protobuf.Duration
+	(*v1.Header)(nil),                      // 38: weir.segment.v1.Header
 }
 var file_weir_loader_v1_loader_proto_depIdxs = []int32{
 	3,  // 0: weir.loader.v1.Module.recipe:type_name -> weir.loader.v1.Recipe
-	30, // 1: weir.loader.v1.Output.files:type_name -> google.protobuf.FileDescriptorSet
+	32, // 1: weir.loader.v1.Output.files:type_name -> google.protobuf.FileDescriptorSet
 	1,  // 2: weir.loader.v1.Range.span:type_name -> weir.loader.v1.Span
-	31, // 3: weir.loader.v1.Range.position:type_name -> weir.segment.v1.Position
-	6,  // 4: weir.loader.v1.Range.stretches:type_name -> weir.loader.v1.Stretch
-	1,  // 5: weir.loader.v1.Stretch.span:type_name -> weir.loader.v1.Span
-	32, // 6: weir.loader.v1.Stretch.origin:type_name -> weir.segment.v1.Origin
-	0,  // 7: weir.loader.v1.Dataset.database:type_name -> weir.loader.v1.Database
-	2,  // 8: weir.loader.v1.Dataset.module:type_name -> weir.loader.v1.Module
-	5,  // 9: weir.loader.v1.Dataset.ranges:type_name -> weir.loader.v1.Range
-	1,  // 10: weir.loader.v1.Dataset.held:type_name -> weir.loader.v1.Span
-	1,  // 11: weir.loader.v1.Dataset.gaps:type_name -> weir.loader.v1.Span
-	9,  // 12: weir.loader.v1.Dataset.limits:type_name -> weir.loader.v1.Limits
-	7,  // 13: weir.loader.v1.Dataset.versions:type_name -> weir.loader.v1.Version
-	2,  // 14: weir.loader.v1.OpenRequest.module:type_name -> weir.loader.v1.Module
-	4,  // 15: weir.loader.v1.OpenRequest.output:type_name -> weir.loader.v1.Output
-	1,  // 16: weir.loader.v1.OpenRequest.wanted:type_name -> weir.loader.v1.Span
-	33, // 17: weir.loader.v1.OpenRequest.constraints:type_name -> weir.loader.v1.ConstraintPolicy
-	8,  // 18: weir.loader.v1.OpenResponse.dataset:type_name -> weir.loader.v1.Dataset
-	12, // 19: weir.loader.v1.ClaimRequest.writer:type_name -> weir.loader.v1.Writer
-	1,  // 20: weir.loader.v1.ClaimRequest.wanted:type_name -> weir.loader.v1.Span
-	8,  // 21: weir.loader.v1.ClaimResponse.dataset:type_name -> weir.loader.v1.Dataset
-	29, // 22: weir.loader.v1.ApplyRequest.begin:type_name -> weir.loader.v1.ApplyRequest.Begin
-	34, // 23: weir.loader.v1.ApplyRequest.chunk:type_name -> weir.segment.v1.Chunk
-	5,  // 24: weir.loader.v1.ApplyResponse.range:type_name -> weir.loader.v1.Range
-	35, // 25: weir.loader.v1.ApplyResponse.took:type_name -> google.protobuf.Duration
-	12, // 26: weir.loader.v1.RepairRequest.writer:type_name -> weir.loader.v1.Writer
-	1,  // 27: weir.loader.v1.RepairRequest.blocks:type_name -> weir.loader.v1.Span
-	8,  // 28: weir.loader.v1.RepairResponse.dataset:type_name -> weir.loader.v1.Dataset
-	8,  // 29: weir.loader.v1.ReadNotesResponse.dataset:type_name -> weir.loader.v1.Dataset
-	20, // 30: weir.loader.v1.ReadNotesResponse.notes:type_name -> weir.loader.v1.Note
-	12, // 31: weir.loader.v1.WriteNotesRequest.writer:type_name -> weir.loader.v1.Writer
-	20, // 32: weir.loader.v1.WriteNotesRequest.notes:type_name -> weir.loader.v1.Note
-	1,  // 33: weir.loader.v1.WriteNotesRequest.explains:type_name -> weir.loader.v1.Span
-	8,  // 34: weir.loader.v1.WriteNotesResponse.dataset:type_name -> weir.loader.v1.Dataset
-	1,  // 35: weir.loader.v1.ReadBackRequest.blocks:type_name -> weir.loader.v1.Span
-	8,  // 36: weir.loader.v1.StatusResponse.datasets:type_name -> weir.loader.v1.Dataset
-	12, // 37: weir.loader.v1.ApplyRequest.Begin.writer:type_name -> weir.loader.v1.Writer
-	36, // 38: weir.loader.v1.ApplyRequest.Begin.header:type_name -> weir.segment.v1.Header
-	10, // 39: weir.loader.v1.LoaderService.Open:input_type -> weir.loader.v1.OpenRequest
-	13, // 40: weir.loader.v1.LoaderService.Claim:input_type -> weir.loader.v1.ClaimRequest
-	15, // 41: weir.loader.v1.LoaderService.Apply:input_type -> weir.loader.v1.ApplyRequest
-	18, // 42: weir.loader.v1.LoaderService.Repair:input_type -> weir.loader.v1.RepairRequest
-	21, // 43: weir.loader.v1.LoaderService.ReadNotes:input_type -> weir.loader.v1.ReadNotesRequest
-	23, // 44: weir.loader.v1.LoaderService.WriteNotes:input_type -> weir.loader.v1.WriteNotesRequest
-	25, // 45: weir.loader.v1.LoaderService.ReadBack:input_type -> weir.loader.v1.ReadBackRequest
-	27, // 46: weir.loader.v1.LoaderService.Status:input_type -> weir.loader.v1.StatusRequest
-	11, // 47: weir.loader.v1.LoaderService.Open:output_type -> weir.loader.v1.OpenResponse
-	14, // 48: weir.loader.v1.LoaderService.Claim:output_type -> weir.loader.v1.ClaimResponse
-	16, // 49: weir.loader.v1.LoaderService.Apply:output_type -> weir.loader.v1.ApplyResponse
-	19, // 50: weir.loader.v1.LoaderService.Repair:output_type -> weir.loader.v1.RepairResponse
-	22, // 51: weir.loader.v1.LoaderService.ReadNotes:output_type -> weir.loader.v1.ReadNotesResponse
-	24, // 52: weir.loader.v1.LoaderService.WriteNotes:output_type -> weir.loader.v1.WriteNotesResponse
-	26, // 53: weir.loader.v1.LoaderService.ReadBack:output_type -> weir.loader.v1.ReadBackResponse
-	28, // 54: weir.loader.v1.LoaderService.Status:output_type -> weir.loader.v1.StatusResponse
-	47, // [47:55] is the sub-list for method output_type
-	39, // [39:47] is the sub-list for method input_type
-	39, // [39:39] is the sub-list for extension type_name
-	39, // [39:39] is the sub-list for extension extendee
-	0,  // [0:39] is the sub-list for field type_name
+	33, // 3: weir.loader.v1.Range.position:type_name -> weir.segment.v1.Position
+	7,  // 4: weir.loader.v1.Range.stretches:type_name -> weir.loader.v1.Stretch
+	6,  // 5: weir.loader.v1.Range.intent:type_name -> weir.loader.v1.Intent
+	1,  // 6: weir.loader.v1.Stretch.span:type_name -> weir.loader.v1.Span
+	34, // 7: weir.loader.v1.Stretch.origin:type_name -> weir.segment.v1.Origin
+	0,  // 8: weir.loader.v1.Dataset.database:type_name -> weir.loader.v1.Database
+	2,  // 9: weir.loader.v1.Dataset.module:type_name -> weir.loader.v1.Module
+	5,  // 10: weir.loader.v1.Dataset.ranges:type_name -> weir.loader.v1.Range
+	1,  // 11: weir.loader.v1.Dataset.held:type_name -> weir.loader.v1.Span
+	1,  // 12: weir.loader.v1.Dataset.gaps:type_name -> weir.loader.v1.Span
+	11, // 13: weir.loader.v1.Dataset.limits:type_name -> weir.loader.v1.Limits
+	8,  // 14: weir.loader.v1.Dataset.versions:type_name -> weir.loader.v1.Version
+	10, // 15: weir.loader.v1.Dataset.doubt:type_name -> weir.loader.v1.Doubt
+	1,  // 16: weir.loader.v1.Doubt.blocks:type_name -> weir.loader.v1.Span
+	2,  // 17: weir.loader.v1.OpenRequest.module:type_name -> weir.loader.v1.Module
+	4,  // 18: weir.loader.v1.OpenRequest.output:type_name -> weir.loader.v1.Output
+	1,  // 19: weir.loader.v1.OpenRequest.wanted:type_name -> weir.loader.v1.Span
+	35, // 20: weir.loader.v1.OpenRequest.constraints:type_name -> weir.loader.v1.ConstraintPolicy
+	9,  // 21: weir.loader.v1.OpenResponse.dataset:type_name -> weir.loader.v1.Dataset
+	14, // 22: weir.loader.v1.ClaimRequest.writer:type_name -> weir.loader.v1.Writer
+	1,  // 23: weir.loader.v1.ClaimRequest.wanted:type_name -> weir.loader.v1.Span
+	9,  // 24: weir.loader.v1.ClaimResponse.dataset:type_name -> weir.loader.v1.Dataset
+	31, // 25: weir.loader.v1.ApplyRequest.begin:type_name -> weir.loader.v1.ApplyRequest.Begin
+	36, // 26: weir.loader.v1.ApplyRequest.chunk:type_name -> weir.segment.v1.Chunk
+	5,  // 27: weir.loader.v1.ApplyResponse.range:type_name -> weir.loader.v1.Range
+	37, // 28: weir.loader.v1.ApplyResponse.took:type_name -> google.protobuf.Duration
+	14, // 29: weir.loader.v1.RepairRequest.writer:type_name -> weir.loader.v1.Writer
+	1,  // 30: weir.loader.v1.RepairRequest.blocks:type_name -> weir.loader.v1.Span
+	9,  // 31: weir.loader.v1.RepairResponse.dataset:type_name -> weir.loader.v1.Dataset
+	9,  // 32: weir.loader.v1.ReadNotesResponse.dataset:type_name -> weir.loader.v1.Dataset
+	22, // 33: weir.loader.v1.ReadNotesResponse.notes:type_name -> weir.loader.v1.Note
+	14, // 34: weir.loader.v1.WriteNotesRequest.writer:type_name -> weir.loader.v1.Writer
+	22, // 35: weir.loader.v1.WriteNotesRequest.notes:type_name -> weir.loader.v1.Note
+	1,  // 36: weir.loader.v1.WriteNotesRequest.explains:type_name -> weir.loader.v1.Span
+	9,  // 37: weir.loader.v1.WriteNotesResponse.dataset:type_name -> weir.loader.v1.Dataset
+	1,  // 38: weir.loader.v1.ReadBackRequest.blocks:type_name -> weir.loader.v1.Span
+	9,  // 39: weir.loader.v1.StatusResponse.datasets:type_name -> weir.loader.v1.Dataset
+	14, // 40: weir.loader.v1.ApplyRequest.Begin.writer:type_name -> weir.loader.v1.Writer
+	38, // 41: weir.loader.v1.ApplyRequest.Begin.header:type_name -> weir.segment.v1.Header
+	12, // 42: weir.loader.v1.LoaderService.Open:input_type -> weir.loader.v1.OpenRequest
+	15, // 43: weir.loader.v1.LoaderService.Claim:input_type -> weir.loader.v1.ClaimRequest
+	17, // 44: weir.loader.v1.LoaderService.Apply:input_type -> weir.loader.v1.ApplyRequest
+	20, // 45: weir.loader.v1.LoaderService.Repair:input_type -> weir.loader.v1.RepairRequest
+	23, // 46: weir.loader.v1.LoaderService.ReadNotes:input_type -> weir.loader.v1.ReadNotesRequest
+	25, // 47: weir.loader.v1.LoaderService.WriteNotes:input_type -> weir.loader.v1.WriteNotesRequest
+	27, // 48: weir.loader.v1.LoaderService.ReadBack:input_type -> weir.loader.v1.ReadBackRequest
+	29, // 49: weir.loader.v1.LoaderService.Status:input_type -> weir.loader.v1.StatusRequest
+	13, // 50: weir.loader.v1.LoaderService.Open:output_type -> weir.loader.v1.OpenResponse
+	16, // 51: weir.loader.v1.LoaderService.Claim:output_type -> weir.loader.v1.ClaimResponse
+	18, // 52: weir.loader.v1.LoaderService.Apply:output_type -> weir.loader.v1.ApplyResponse
+	21, // 53: weir.loader.v1.LoaderService.Repair:output_type -> weir.loader.v1.RepairResponse
+	24, // 54: weir.loader.v1.LoaderService.ReadNotes:output_type -> weir.loader.v1.ReadNotesResponse
+	26, // 55: weir.loader.v1.LoaderService.WriteNotes:output_type -> weir.loader.v1.WriteNotesResponse
+	28, // 56: weir.loader.v1.LoaderService.ReadBack:output_type -> weir.loader.v1.ReadBackResponse
+	30, // 57: weir.loader.v1.LoaderService.Status:output_type -> weir.loader.v1.StatusResponse
+	50, // [50:58] is the sub-list for method output_type
+	42, // [42:50] is the sub-list for method input_type
+	42, // [42:42] is the sub-list for extension type_name
+	42, // [42:42] is the sub-list for extension extendee
+	0,  // [0:42] is the sub-list for field type_name
 }
 
 func init() { file_weir_loader_v1_loader_proto_init() }
@@ -2412,21 +2600,21 @@ func file_weir_loader_v1_loader_proto_init() {
 		return
 	}
 	file_weir_loader_v1_constraints_proto_init()
-	file_weir_loader_v1_loader_proto_msgTypes[7].OneofWrappers = []any{}
-	file_weir_loader_v1_loader_proto_msgTypes[9].OneofWrappers = []any{}
-	file_weir_loader_v1_loader_proto_msgTypes[14].OneofWrappers = []any{
+	file_weir_loader_v1_loader_proto_msgTypes[8].OneofWrappers = []any{}
+	file_weir_loader_v1_loader_proto_msgTypes[11].OneofWrappers = []any{}
+	file_weir_loader_v1_loader_proto_msgTypes[16].OneofWrappers = []any{
 		(*ApplyRequest_Begin_)(nil),
 		(*ApplyRequest_Chunk)(nil),
 		(*ApplyRequest_Piece)(nil),
 	}
-	file_weir_loader_v1_loader_proto_msgTypes[26].OneofWrappers = []any{}
+	file_weir_loader_v1_loader_proto_msgTypes[28].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_loader_v1_loader_proto_rawDesc), len(file_weir_loader_v1_loader_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   29,
+			NumMessages:   31,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
