@@ -7,6 +7,7 @@ package db
 
 import (
 	"context"
+	"errors"
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
 	"github.com/weir-data/weir/pkg/ledger"
@@ -176,6 +177,17 @@ func Expiring(ctx context.Context, d Database, schema string, layout schema.Layo
 	}
 	return nil, nil
 }
+
+// Overlapper is a Database that can write several segments of one range at once.
+type Overlapper interface {
+	// ApplyAhead is Apply for a segment of final blocks whose predecessor may not be recorded yet. It writes the
+	// rows, waits for turn to return, and only then looks at the record. It waits only for a while, since what
+	// it holds may be what the predecessor waits for. If the order of rows could show in the tables, it gives [ErrNotAhead].
+	ApplyAhead(ctx context.Context, s Segment, turn func() error) (ledger.Range, error)
+}
+
+// ErrNotAhead means that a segment must be applied in its turn. Nothing was written.
+var ErrNotAhead = errors.New("the segment cannot be applied ahead of its turn")
 
 // SchemaSearcher is a Database whose default schema comes from a search path, and so can move.
 type SchemaSearcher interface {

@@ -11,10 +11,6 @@ import (
 	"github.com/weir-data/weir/pkg/span"
 )
 
-// liveTables is how many tables of a live segment are inserted side by side. Its
-// time goes into waiting for fsync, where a backfill's goes into the server's CPU.
-const liveTables = 4
-
 type slotKey struct {
 	schema string
 	slot   uint32
@@ -29,19 +25,15 @@ type tenure struct {
 
 // Apply implements db.Database.
 func (click *Database) Apply(ctx context.Context, s db.Segment) (record ledger.Range, err error) {
-	tables := 1
-	if s.Step.Live {
-		tables = min(liveTables, len(s.Layout.Tables))
-	}
-	err = click.conns.withSeveral(ctx, tables, func(conns []*conn) error {
-		record, err = click.apply(ctx, conns, s)
+	err = click.conns.withSegment(ctx, func(c *conn) error {
+		record, err = click.apply(ctx, c, s)
 		return err
 	})
 	return record, err
 }
 
-func (click *Database) apply(ctx context.Context, conns []*conn, s db.Segment) (ledger.Range, error) {
-	d := dataset{conn: conns[0], name: s.Schema}
+func (click *Database) apply(ctx context.Context, c *conn, s db.Segment) (ledger.Range, error) {
+	d := dataset{conn: c, name: s.Schema}
 	now, err := d.read(ctx)
 	if err != nil {
 		return ledger.Range{}, err
@@ -52,7 +44,7 @@ func (click *Database) apply(ctx context.Context, conns []*conn, s db.Segment) (
 	if watched, err := d.hasViews(ctx, s.Layout); err != nil || watched {
 		return ledger.Range{}, cmp.Or(err, errNewLimits)
 	}
-	return click.leased(ctx, d, now, s.Step, func(_ state, t *tenure, next ledger.Range) error { return write(ctx, conns, s, t, next) })
+	return click.leased(ctx, d, now, s.Step, func(_ state, t *tenure, next ledger.Range) error { return write(ctx, c, s, t, next) })
 }
 
 // leased has write take a step under its range's lease, which is given back only if all of that is confirmed.
@@ -108,12 +100,12 @@ func (click *Database) takeLease(schema string, l lease) (tenure, bool) {
 }
 
 // write takes one step where rows can be deleted again.
-func write(ctx context.Context, conns []*conn, s db.Segment, t *tenure, next ledger.Range) error {
-	d := dataset{conn: conns[0], name: s.Schema}
+func write(ctx context.Context, c *conn, s db.Segment, t *tenure, next ledger.Range) error {
+	d := dataset{conn: c, name: s.Schema}
 	if err := d.sweepAgain(ctx, s.Layout, span.Span{Start: s.Step.From.Next, Stop: next.Stop}, t); err != nil {
 		return err
 	}
-	if err := insertRows(ctx, conns, s, t.lease); err != nil {
+	if err := insertRows(ctx, c, s, t.lease); err != nil {
 		return err
 	}
 	undone := span.Union(s.Step.Undone())

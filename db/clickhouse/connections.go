@@ -12,9 +12,9 @@ import (
 	"golang.org/x/sync/semaphore"
 )
 
-// connections bounds what is open. An operation takes all that it needs before it
-// reads the ledger, and never dials again: a server that is restarted or
-// restored meanwhile breaks them, so nothing is recorded on top of lost rows.
+// connections bounds what is open. An operation reads and writes the ledger on one
+// connection, and never dials that again: a server that is restarted or
+// restored meanwhile breaks it, so nothing is recorded on top of lost rows.
 type connections struct {
 	options ch.Options
 	// addresses are tried in turn, from the one that last answered.
@@ -71,26 +71,34 @@ func (p *connections) with(ctx context.Context, do func(*conn) error) error {
 	}
 }
 
-// withSeveral runs do on a segment's connection, and on as many more as are idle, up to most in all.
-func (p *connections) withSeveral(ctx context.Context, most int, do func([]*conn) error) error {
+// withSegment is with for a segment.
+func (p *connections) withSegment(ctx context.Context, do func(*conn) error) error {
 	if err := p.segments.Acquire(ctx, 1); err != nil {
 		return err
 	}
 	defer p.segments.Release(1)
-	return p.with(ctx, func(first *conn) error {
-		several := []*conn{first}
-		for len(several) < most && p.segments.TryAcquire(1) {
-			defer p.segments.Release(1)
-			// If none is idle, one is opened for the next time.
-			if taken, err := p.open.TryAcquire(context.WithoutCancel(ctx)); err == nil && p.answers(ctx, taken) {
-				defer release(taken)
-				several = append(several, taken.Value())
-			} else {
-				most--
-			}
-		}
-		return do(several)
-	})
+	return p.with(ctx, do)
+}
+
+// withSpare runs do on an idle connection, if there is one. A backfill leaves the last for the head.
+func (p *connections) withSpare(ctx context.Context, live bool, do func(*conn)) (ran bool) {
+	needed := int64(2)
+	if live {
+		needed = 1
+	}
+	if !p.segments.TryAcquire(needed) {
+		return false
+	}
+	p.segments.Release(needed - 1)
+	defer p.segments.Release(1)
+	// If none is idle, one is opened for the next time.
+	taken, err := p.open.TryAcquire(context.WithoutCancel(ctx))
+	if err != nil || !p.answers(ctx, taken) {
+		return false
+	}
+	defer release(taken)
+	do(taken.Value())
+	return true
 }
 
 // answers closes a connection that does not.

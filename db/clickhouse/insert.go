@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/weir-data/weir/db"
 )
 
@@ -18,29 +20,46 @@ const (
 	receiveTimeout = 3 * time.Second
 )
 
-// insertRows streams a segment's chunks, with one INSERT for each table. While
-// the server writes one table's part, the next table goes to another connection.
-func insertRows(ctx context.Context, conns []*conn, s db.Segment, l lease) error {
-	free := make(chan *conn, len(conns))
-	for _, c := range conns {
-		free <- c
-	}
+const (
+	// insertSize is the most bytes in one INSERT. The server sorts and compresses them on one core, once it has them all.
+	insertSize = 32 << 20
+	// spares is how many more connections a segment may use: in a backfill for the server's cores,
+	// once it has sent spareAfter bytes, and at the head to share the wait for the disk.
+	spares     = 3
+	spareAfter = 1 << 20
+)
+
+// insertRows streams a segment's chunks, with INSERTs of one table each. While
+// the server writes the part of one, the next goes to another connection.
+func insertRows(ctx context.Context, own *conn, s db.Segment, l lease) error {
+	ownFree, sparesFree := semaphore.NewWeighted(1), semaphore.NewWeighted(spares)
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
 	var inserts sync.WaitGroup
-	begin := func(table int) *feed {
+	begin := func(table, sent int) *feed {
 		f := &feed{
 			block:    newBlock(s.Layout.Tables[table], s.Step.Added(), l.ID),
 			chunks:   make(chan db.Chunk),
 			returned: make(chan error, 1),
 		}
-		inserts.Go(func() {
-			c := <-free
-			defer func() { free <- c }()
+		insert := func(c *conn) {
 			query := dataset{conn: c, name: s.Schema}.insertQuery(s.Layout.Tables[table].Name, l, f.block.input)
 			query.OnInput = f.next
 			if err := c.do(ctx, query); err != nil {
 				abort(err)
+			}
+		}
+		onSpare := func() bool {
+			if !s.Step.Live && sent < spareAfter || !sparesFree.TryAcquire(1) {
+				return false
+			}
+			defer sparesFree.Release(1)
+			return own.conns.withSpare(ctx, s.Step.Live, insert)
+		}
+		inserts.Go(func() {
+			if ownFree.TryAcquire(1) || !onSpare() && ownFree.Acquire(ctx, 1) == nil {
+				defer ownFree.Release(1)
+				insert(own)
 			}
 		})
 		return f
@@ -53,15 +72,15 @@ func insertRows(ctx context.Context, conns []*conn, s db.Segment, l lease) error
 }
 
 // distribute hands each chunk to its table's feed.
-func distribute(ctx context.Context, chunks db.Chunks, begin func(table int) *feed) error {
+func distribute(ctx context.Context, chunks db.Chunks, begin func(table, sent int) *feed) error {
 	var current *feed
-	for table := -1; ; {
+	for table, sent, began := -1, 0, 0; ; {
 		chunk, err := chunks.Next()
 		last := errors.Is(err, io.EOF)
 		if err != nil && !last {
 			return err
 		}
-		if current != nil && (last || chunk.Table != table) {
+		if current != nil && (last || chunk.Table != table || sent-began >= insertSize) {
 			close(current.chunks)
 			current = nil
 		}
@@ -69,8 +88,9 @@ func distribute(ctx context.Context, chunks db.Chunks, begin func(table int) *fe
 			return nil
 		}
 		if current == nil {
-			current, table = begin(chunk.Table), chunk.Table
+			current, table, began = begin(chunk.Table, sent), chunk.Table, sent
 		}
+		sent += len(chunk.Data)
 		if err := current.send(ctx, chunk); err != nil {
 			return err
 		}

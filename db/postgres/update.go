@@ -120,7 +120,7 @@ func (r records) plan(ctx context.Context, update func(*ledger.Ledger) error) (l
 			return change, nil
 		}
 		for _, seized := range moving {
-			if err := r.seize(ctx, seized.Start); err != nil {
+			if err := r.seize(ctx, seized); err != nil {
 				return ledger.Change{}, err
 			}
 			locked = append(locked, seized.Start)
@@ -128,16 +128,19 @@ func (r records) plan(ctx context.Context, update func(*ledger.Ledger) error) (l
 	}
 }
 
-// seize locks a range's record, and ends the session that has it. No timeout
-// frees the locks of a writer that has stalled in mid-COPY.
-func (r records) seize(ctx context.Context, start uint64) error {
+// seize locks a range's record, and ends the session that has it, and those that write ahead
+// of it. No timeout frees the locks of a writer that has stalled in mid-COPY.
+func (r records) seize(ctx context.Context, seized ledger.Range) error {
+	if err := r.endAhead(ctx, seized.Attempt); err != nil {
+		return err
+	}
 	// A locked row's xmax is the transaction that locked it.
 	_, err := r.tx.Exec(ctx, `SELECT pg_terminate_backend(l.pid)
 		FROM `+r.table(rangesTable)+` r JOIN pg_locks l ON l.transactionid = r.xmax
-		WHERE r.start_block = $1 AND l.granted AND l.mode = 'ExclusiveLock' AND l.pid <> pg_backend_pid()`, start)
+		WHERE r.start_block = $1 AND l.granted AND l.mode = 'ExclusiveLock' AND l.pid <> pg_backend_pid()`, seized.Start)
 	if err != nil {
 		return err
 	}
-	_, err = r.lockRangeAt(ctx, start)
+	_, err = r.lockRangeAt(ctx, seized.Start)
 	return err
 }

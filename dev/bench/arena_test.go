@@ -53,7 +53,7 @@ func (a *arena) isClickHouse() bool { return harness.IsClickHouse(a.server.DSN("
 
 // replay serves the payloads, over and over if the chain is longer. It compresses as the client asks.
 func (a *arena) replay(head, finalityLag uint64) *scripted.Server {
-	return scripted.Start(a.t, scripted.Options{Head: head, FinalityLag: finalityLag, RealCursors: a.schema == nil, NoCompression: a.schema == nil, Payload: func(number uint64, _ int) []byte {
+	return scripted.Start(a.t, scripted.Options{Head: head, FinalityLag: finalityLag, RealCursors: true, Payload: func(number uint64, _ int) []byte {
 		return a.payloads[number%a.blocks()]
 	}})
 }
@@ -62,19 +62,24 @@ func (a *arena) replay(head, finalityLag uint64) *scripted.Server {
 func (a *arena) emptyTables(setup ...string) string {
 	dsn := a.server.Database(a.t)
 	harness.Run(a.t, append([]string{"setup", a.pkg, "--dsn", dsn}, setup...)...)
-	if !a.isClickHouse() {
-		harness.Query(a.t, dsn, "CHECKPOINT") // Nobody pays for the one before.
-	}
+	a.checkpoint(dsn)
 	return dsn
+}
+
+// checkpoint sees that nobody pays for the one before.
+func (a *arena) checkpoint(dsn string) {
+	if !a.isClickHouse() {
+		harness.Query(a.t, dsn, "CHECKPOINT")
+	}
 }
 
 // contender is one way to load the workload. It calls start when its clock should, and returns when the rows are committed.
 type contender struct {
 	name  string
 	setup []string
-	// noLedger says that it fills only the user's own tables, which it makes itself.
-	noLedger bool
-	load     func(dsn string, start func()) clientCPU
+	// noLedger says that it fills only the module's tables, which it makes itself, and ownTables that they have other columns than Weir's.
+	noLedger, ownTables bool
+	load                func(dsn string, start func()) clientCPU
 }
 
 // clientCPU is what a contender's own processes spent. Only Weir has a loader.
@@ -82,7 +87,8 @@ type clientCPU struct{ client, loader time.Duration }
 
 type sample struct {
 	clientCPU
-	wall, database time.Duration
+	// endpoint is the CPU of this process, which is the ceiling's client and everybody else's provider.
+	wall, database, endpoint time.Duration
 }
 
 type result struct {
@@ -105,15 +111,17 @@ func (a *arena) race(rounds int, contenders ...contender) []result {
 				dsn = a.emptyTables(c.setup...)
 			}
 			var began time.Time
-			var databaseBefore time.Duration
-			cpu := c.load(dsn, func() { began, databaseBefore = time.Now(), a.server.CPU() })
+			var databaseBefore, ownBefore time.Duration
+			cpu := c.load(dsn, func() { began, databaseBefore, ownBefore = time.Now(), a.server.CPU(), ownCPU() })
 			results[i].name = c.name
-			results[i].samples = append(results[i].samples, sample{cpu, time.Since(began), a.server.CPU() - databaseBefore})
+			results[i].samples = append(results[i].samples, sample{cpu, time.Since(began), a.server.CPU() - databaseBefore, ownCPU() - ownBefore})
 
 			if !c.noLedger {
 				require.Equal(a.t, fmt.Sprint(a.blocks()*rowsPerBlock), harness.Value(a.t, dsn, "SELECT sum(row_count) FROM _blocks_"), c.name)
 			}
-			if round == 0 {
+			if c.ownTables {
+				a.requireCounted(dsn, c.name)
+			} else if round == 0 {
 				got := a.digest(dsn)
 				if want == "" {
 					want = got
@@ -152,24 +160,29 @@ func (r result) median(of func(sample) time.Duration) time.Duration {
 	return r.sorted(of)[len(r.samples)/2]
 }
 
+func (r result) spread() string {
+	walls := r.sorted(wallTime)
+	return fmt.Sprintf("%s (%s-%s)", seconds(r.median(wallTime)), seconds(walls[0]), seconds(walls[len(walls)-1]))
+}
+
 func wallTime(s sample) time.Duration { return s.wall }
 
 // report prints medians, with speeds as shares of the first contender's.
 func (a *arena) report(b *testing.B, results []result) {
 	var lines [][]string
 	for _, r := range results {
-		walls, wall := r.sorted(wallTime), r.median(wallTime)
+		wall := r.median(wallTime)
 		lines = append(lines, []string{
 			r.name,
-			fmt.Sprintf("%s (%s-%s)", seconds(wall), seconds(walls[0]), seconds(walls[len(walls)-1])),
+			r.spread(),
 			humanize.Comma(int64(float64(a.blocks()*rowsPerBlock)/wall.Seconds()/1000) * 1000),
 			ratio(results[0].median(wallTime), wall),
-			seconds(r.median(func(s sample) time.Duration { return s.client })),
-			seconds(r.median(func(s sample) time.Duration { return s.loader })),
+			seconds(r.median(func(s sample) time.Duration { return s.client + s.loader })),
 			seconds(r.median(func(s sample) time.Duration { return s.database })),
+			seconds(r.median(func(s sample) time.Duration { return s.endpoint })),
 		})
 	}
-	printTable(b, []string{humanize.Comma(int64(a.blocks()*rowsPerBlock)) + " rows", "seconds (range)", "rows/s", "speed", "client CPU", "loader CPU", "database CPU"}, lines...)
+	printTable(b, []string{humanize.Comma(int64(a.blocks()*rowsPerBlock)) + " rows", "seconds (range)", "rows/s", "speed", "client CPU", "database CPU", "endpoint CPU"}, lines...)
 }
 
 func ownCPU() time.Duration {
@@ -178,8 +191,23 @@ func ownCPU() time.Duration {
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
-// cpuOf waits for a process.
+// cpuOf waits for a process, however long it takes. Unless it is killed, it must succeed.
 func cpuOf(p *harness.Process) time.Duration {
+	for !p.Exited() {
+		time.Sleep(2 * time.Millisecond)
+	}
 	state := p.Wait()
+	if state.Exited() {
+		p.Succeeds()
+	}
 	return state.UserTime() + state.SystemTime()
+}
+
+// peakOf waits for a process, and returns the most that it had resident. The system's own count would include this process's.
+func peakOf(p *harness.Process) (peak uint64) {
+	for ; !p.Exited(); time.Sleep(10 * time.Millisecond) {
+		peak = max(peak, residentPeak(p))
+	}
+	p.Succeeds()
+	return peak
 }

@@ -1,7 +1,7 @@
 .PHONY: bench
 
 BENCH ?= .
-ROWS ?= 5000000
+ROWS ?= 2000000
 ROUNDS ?= 3
 
 bench: ## Run the benchmarks that BENCH matches, with ROWS rows, ROUNDS times each

@@ -5,8 +5,6 @@ import (
 	"database/sql"
 	"encoding/binary"
 	"fmt"
-	"os"
-	"os/exec"
 	"slices"
 	"strconv"
 	"testing"
@@ -23,46 +21,29 @@ import (
 	"github.com/weir-data/weir/dev/testdb"
 )
 
-// upstreamVariable names a build of `substreams`. Without it, that contender is left out.
-const upstreamVariable = "UPSTREAM_SUBSTREAMS"
-
 const balances = 100_000
+
+// clickHouseScript has no defaults that a change leaves to the table, since `substreams sink` would store zeros there.
+const clickHouseScript = `
+	CREATE TABLE IF NOT EXISTS transfers (id String, block_num UInt64, timestamp DateTime('UTC'), contract String, owner String, tx String, amount UInt256, memo String)
+		ENGINE = MergeTree ORDER BY (block_num, id);
+	CREATE TABLE IF NOT EXISTS balances (contract String, owner String, balance UInt256, last_block UInt64)
+		ENGINE = ReplacingMergeTree(last_block) ORDER BY (contract, owner);`
 
 type changesOf func(block uint64, name string) []dbchanges.Change
 
 // newChangesArena has a module that emits DatabaseChanges, and the tables of its schema.sql.
 func newChangesArena(t testing.TB, server *testdb.Server, of changesOf, changes int) *arena {
-	a := &arena{t: t, server: server, pkg: dbchanges.WritePackage(t, dbchanges.Schema), tables: []string{"transfers", "balances"}, first: 1}
+	script := dbchanges.Schema
+	if harness.IsClickHouse(server.DSN("")) {
+		script = clickHouseScript
+	}
+	a := &arena{t: t, server: server, pkg: dbchanges.WritePackage(t, script), tables: []string{"transfers", "balances"}, first: 1}
 	payload := dbchanges.Payload(of)
 	for number := range uint64((changes + rowsPerBlock - 1) / rowsPerBlock) {
 		a.payloads = append(a.payloads, slices.Clone(payload(number, 0)))
 	}
 	return a
-}
-
-func (a *arena) upstream() []contender {
-	binary := os.Getenv(upstreamVariable)
-	if binary == "" {
-		return nil
-	}
-	run := func(args ...string) *harness.Process {
-		cmd := exec.Command(binary, append([]string{"sink", "postgres"}, args...)...)
-		cmd.Dir, cmd.Env = a.t.TempDir(), append(os.Environ(), "TZ=UTC")
-		p := harness.StartCommand(a.t, cmd)
-		for !p.Exited() { // It may outlast the harness's patience.
-			time.Sleep(10 * time.Millisecond)
-		}
-		p.Succeeds()
-		return p
-	}
-	return []contender{{name: "`substreams sink postgres`", noLedger: true, load: func(dsn string, start func()) clientCPU {
-		chain := a.replay(a.blocks(), 0)
-		defer chain.Stop()
-		run("setup", a.pkg, "--dsn", dsn)
-		harness.Query(a.t, dsn, "CHECKPOINT")
-		start()
-		return clientCPU{client: cpuOf(run(append(a.toTheEnd(), a.pkg, "-e", chain.Address(), "--plaintext", "--prometheus-addr=", "--dsn", dsn)...))}
-	}}}
 }
 
 // rawTransfers copies rows that are already in the server's binary format, in one transaction.
@@ -101,7 +82,7 @@ func (a *arena) rawTransfers(inserts changesOf) contender {
 var changesGenerator = dbchanges.Generator{Seed: 1, Rows: rowsPerBlock, Keys: balances}
 
 func (a *arena) inserters() []contender {
-	return append([]contender{a.rawTransfers(changesGenerator.Inserts), a.weir("Weir", nil)}, a.upstream()...)
+	return append([]contender{a.rawTransfers(changesGenerator.Inserts), a.sink("`weir sink`")}, a.upstream()...)
 }
 
 // TestChangesAndRawCopyStoreTheSameRows keeps the benchmark working, and judges no timing.
@@ -110,16 +91,37 @@ func TestChangesAndRawCopyStoreTheSameRows(t *testing.T) {
 	require.GreaterOrEqual(t, len(a.race(1, a.inserters()...)), 2)
 }
 
+// latestBalances is upserts as a ClickHouse package has them: whole rows, of which the engine keeps the last.
+func latestBalances(block uint64, name string) []dbchanges.Change {
+	changes := changesGenerator.Upserts(block, name)
+	for i := range changes {
+		changes[i].Fields = dbchanges.Texts{"balance": fmt.Sprint(block * uint64(i)), "last_block": fmt.Sprint(block)}
+	}
+	return changes
+}
+
+// BenchmarkChangesOnClickHouse is the two loads of BenchmarkChanges.
+func BenchmarkChangesOnClickHouse(b *testing.B) {
+	server := testdb.NewClickHouse(b)
+	for name, of := range map[string]changesOf{"inserts": changesGenerator.Inserts, "upserts": latestBalances} {
+		b.Run(name, func(b *testing.B) {
+			a := newChangesArena(b, server, of, *rows/2)
+			a.tables = []string{"transfers", "(SELECT contract, owner, max(last_block) FROM balances GROUP BY ALL)"}
+			a.report(b, a.race(*rounds, append(a.upstream(), a.sink("`weir sink`"))...))
+		})
+	}
+}
+
 // BenchmarkChanges loads a module that emits DatabaseChanges into the tables of its schema.sql.
 func BenchmarkChanges(b *testing.B) {
 	server := testdb.NewPostgres(b)
 	b.Run("inserts", func(b *testing.B) {
-		a := newChangesArena(b, server, changesGenerator.Inserts, *rows/5)
+		a := newChangesArena(b, server, changesGenerator.Inserts, *rows/2)
 		a.report(b, a.race(*rounds, a.inserters()...))
 	})
 	b.Run("upserts", func(b *testing.B) {
-		a := newChangesArena(b, server, changesGenerator.Upserts, *rows/5)
-		a.report(b, a.race(*rounds, append(a.upstream(), a.weir("Weir", nil))...))
+		a := newChangesArena(b, server, changesGenerator.Upserts, *rows/2)
+		a.report(b, a.race(*rounds, append(a.upstream(), a.sink("`weir sink`"))...))
 	})
 	b.Run("memory", func(b *testing.B) {
 		var lines [][]string

@@ -16,30 +16,31 @@ func BenchmarkDefaults(b *testing.B) {
 	server := testdb.NewPostgres(b)
 	compare := func(name string, w workload.Workload, contenders func(*arena) []contender) {
 		b.Run(name, func(b *testing.B) {
-			a := newArena(b, server, w, *rows/5)
+			a := newArena(b, server, w, *rows/2)
 			a.report(b, a.race(*rounds, contenders(a)...))
 		})
 	}
 	compare("flags", workload.Flat, func(a *arena) []contender {
 		return []contender{
-			a.weir("the defaults", nil),
-			a.weir("`--write-mode batch-insert`", []string{"--write-mode", "batch-insert"}),
-			a.weir("`--write-mode row-insert`", []string{"--write-mode", "row-insert"}),
-			a.weir("`--disable-block-number-index`", nil).after("--disable-block-number-index"),
-			a.weir("`--spool-compression zstd`", nil, "--spool-compression", "zstd"),
-			a.weir("`--decode-workers 2`", nil, "--decode-workers", "2"),
-			a.weir("`--lanes 2`", nil, "--lanes", "2"),
+			a.sink("the defaults"),
+			a.sink("`--write-mode batch-insert`", "--write-mode", "batch-insert"),
+			a.sink("`--write-mode row-insert`", "--write-mode", "row-insert"),
+			a.sink("`--disable-block-number-index`").after("--disable-block-number-index"),
+			a.sink("`--spool-compression zstd`", "--spool-compression", "zstd"),
+			a.sink("`--decode-workers 2`", "--decode-workers", "2"),
+			a.sink("`--db-connections 3`, so one at a time", "--db-connections", "3"),
+			a.sink("`--lanes 2`", "--lanes", "2"),
 		}
 	})
 	// The server compresses on the same cores, so only the client's CPU carries over to a provider.
 	compare("compression", workload.Flat, func(a *arena) (contenders []contender) {
 		for _, name := range []string{"none", "s2", "zstd", "gzip"} {
-			contenders = append(contenders, a.weir("`--compression "+name+"`", nil, "--compression", name))
+			contenders = append(contenders, a.sink("`--compression "+name+"`", "--compression", name))
 		}
 		return contenders
 	})
 	compare("constraints", workload.Nested, func(a *arena) []contender {
-		bare := a.weir("no constraints", nil)
+		bare := a.sink("no constraints")
 		return []contender{
 			bare,
 			{name: "built afterwards", load: func(dsn string, start func()) clientCPU {
@@ -47,11 +48,11 @@ func BenchmarkDefaults(b *testing.B) {
 				harness.Run(a.t, "constraints", "apply", "--dsn", dsn)
 				return cpu
 			}},
-			a.weir("in place during the load", nil).after("--apply-constraints", "always"),
+			a.sink("in place during the load").after("--apply-constraints", "always"),
 		}
 	})
-	b.Run("spool", func(b *testing.B) { newArena(b, server, workload.Flat, *rows/5).compareSpools(b) })
-	b.Run("index", func(b *testing.B) { newArena(b, server, workload.Flat, *rows/5).compareUndos(b) })
+	b.Run("spool", func(b *testing.B) { newArena(b, server, workload.Flat, *rows/2).compareSpools(b) })
+	b.Run("index", func(b *testing.B) { newArena(b, server, workload.Flat, *rows/2).compareUndos(b) })
 }
 
 // after has the tables set up with flags.

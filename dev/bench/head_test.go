@@ -95,7 +95,7 @@ func (h *head) latenciesOf(name string, awaitHead func()) []string {
 func BenchmarkHead(b *testing.B) {
 	eachDatabase(b, func(b *testing.B, server *testdb.Server) {
 		const history = 10_000_000 // More than the backfill can load meanwhile.
-		h := newArena(b, server, workload.Flat, *rows/20).follow(history, history+2*finalityLag)
+		h := newArena(b, server, workload.Flat, *rows/8).follow(history, history+2*finalityLag)
 		defer h.close()
 		idle := h.latencies("idle")
 		backfill := h.extract(h.chain, h.loader, "-t", fmt.Sprint(history), "--spool-max-size", "2GiB")
@@ -128,7 +128,7 @@ func (h *head) undo() time.Duration {
 // BenchmarkScale loads a small and a large dataset, and looks at memory and at undo.
 func BenchmarkScale(b *testing.B) {
 	eachDatabase(b, func(b *testing.B, server *testdb.Server) {
-		a := newArena(b, server, workload.Flat, *rows/5)
+		a := newArena(b, server, workload.Flat, *rows/2)
 		var lines [][]string
 		for _, blocks := range []uint64{a.blocks(), 10 * a.blocks()} {
 			h := a.follow(0, blocks)
@@ -141,7 +141,7 @@ func BenchmarkScale(b *testing.B) {
 
 // BenchmarkLongSpool restarts on a spool with a segment for each block, as an outage at the head leaves it.
 func BenchmarkLongSpool(b *testing.B) {
-	a := newArena(b, testdb.NewPostgres(b), workload.Flat, *rows/20)
+	a := newArena(b, testdb.NewPostgres(b), workload.Flat, *rows/8)
 	var lines [][]string
 	for _, blocks := range []uint64{10, 10_000} {
 		dsn := a.emptyTables()

@@ -3,7 +3,6 @@ package bench
 import (
 	"flag"
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 	"time"
@@ -15,21 +14,9 @@ import (
 )
 
 var (
-	rows   = flag.Int("rows", 5_000_000, "rows in a load of the flat workload; the other sizes follow from it")
+	rows   = flag.Int("rows", 2_000_000, "rows in a load of the flat workload; the other sizes follow from it")
 	rounds = flag.Int("rounds", 3, "how often each contender runs")
 )
-
-func TestMain(m *testing.M) {
-	// The usual way runs as a process of its own, so that its CPU is counted as Weir's is.
-	if len(os.Args) > 1 && os.Args[1] == usualCommand {
-		if err := runUsual(os.Args[2:]); err != nil {
-			fmt.Fprintln(os.Stderr, err)
-			os.Exit(1)
-		}
-		return
-	}
-	m.Run()
-}
 
 var (
 	workloads = []workload.Workload{workload.Flat, workload.Nested}

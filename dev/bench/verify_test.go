@@ -2,7 +2,6 @@ package bench
 
 import (
 	"fmt"
-	"syscall"
 	"testing"
 	"time"
 
@@ -19,22 +18,22 @@ import (
 // BenchmarkVerify sets what checksums cost beside a load, and reads that load back.
 func BenchmarkVerify(b *testing.B) {
 	eachDatabase(b, func(b *testing.B, server *testdb.Server) {
-		a := newArena(b, server, workload.Flat, *rows/5)
+		a := newArena(b, server, workload.Flat, *rows/2)
 		var lines [][]string
 		for _, times := range []uint64{1, 10} {
 			chain, dsn := a.replay(times*a.blocks(), 0), a.emptyTables()
 			began, databaseBefore := time.Now(), server.CPU()
 			sink := harness.Start(b, "sink", a.pkg, "-e", chain.Endpoint(), "--dsn", dsn, "-t", fmt.Sprint(times*a.blocks()), "--apply-constraints", "manual")
-			sinkCPU := cpuOfLong(sink)
+			sinkCPU := cpuOf(sink)
 			load, databaseCPU := time.Since(began), server.CPU()-databaseBefore
 
 			began = time.Now()
 			verify := harness.Start(b, "verify", "--dsn", dsn)
-			cpuOfLong(verify)
+			peak := peakOf(verify)
 			read, summing := time.Since(began), a.summing()*time.Duration(times)
 			lines = append(lines, []string{
 				humanize.Comma(int64(times * a.blocks() * rowsPerBlock)), seconds(load), seconds(read), ratio(load, read),
-				fmt.Sprint(verify.Wait().SysUsage().(*syscall.Rusage).Maxrss >> 10), ratio(100*summing, sinkCPU), ratio(100*summing, sinkCPU+databaseCPU),
+				fmt.Sprint(peak >> 20), ratio(100*summing, sinkCPU), ratio(100*summing, sinkCPU+databaseCPU),
 			})
 			require.NoError(b, server.DropDatabase(dsn))
 		}
@@ -60,13 +59,4 @@ func (a *arena) summing() (total time.Duration) {
 		total += time.Since(began)
 	}
 	return total
-}
-
-// cpuOfLong requires a process to succeed, however long it takes.
-func cpuOfLong(p *harness.Process) time.Duration {
-	for !p.Exited() {
-		time.Sleep(5 * time.Millisecond)
-	}
-	p.Succeeds()
-	return cpuOf(p)
 }

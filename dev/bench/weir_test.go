@@ -16,24 +16,24 @@ import (
 )
 
 func (a *arena) extract(chain *scripted.Server, loader *harness.Loader, flags ...string) *harness.Process {
-	return harness.Start(a.t, append([]string{"extractor", a.pkg, "-e", chain.Endpoint(), "--compression", "none", "--loader", loader.Addr}, flags...)...)
+	return harness.Start(a.t, append([]string{"extractor", a.pkg, "-e", chain.Endpoint(), "--loader", loader.Addr}, flags...)...)
 }
 
 func (a *arena) toTheEnd(flags ...string) []string {
 	return append([]string{"-t", fmt.Sprint(a.first + a.blocks())}, flags...)
 }
 
-// weir is an extractor and a loader, from the extractor's start to its exit.
-func (a *arena) weir(name string, loaderFlags []string, extractorFlags ...string) contender {
+// sink is `weir sink`, from its start to its exit.
+func (a *arena) sink(name string, flags ...string) contender {
 	return contender{name: name, load: func(dsn string, start func()) clientCPU {
-		chain, loader := a.replay(a.blocks(), 0), harness.StartLoader(a.t, dsn, loaderFlags...)
+		chain := a.replay(a.blocks(), 0)
 		defer chain.Stop()
 		start()
-		return finish(a.extract(chain, loader, a.toTheEnd(extractorFlags...)...), loader)
+		return clientCPU{client: cpuOf(harness.Start(a.t, append([]string{"sink", a.pkg, "-e", chain.Endpoint(), "--dsn", dsn}, a.toTheEnd(flags...)...)...))}
 	}}
 }
 
-// drain is the same, with every block in the spool before the clock starts.
+// drain is an extractor and a loader, with every block in the spool before the clock starts.
 func (a *arena) drain() contender {
 	return contender{name: "Weir, draining a full spool", load: func(dsn string, start func()) clientCPU {
 		chain, loader := a.replay(a.blocks(), 0), harness.StartLoader(a.t, dsn)
@@ -81,9 +81,16 @@ var highWaterMark = regexp.MustCompile(`VmHWM:\s+(\d+) kB`)
 
 // peakMemory is the most that a running process has had resident, in MiB.
 func (a *arena) peakMemory(p *harness.Process) string {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID()))
-	require.NoError(a.t, err)
-	kibibytes, err := strconv.Atoi(string(highWaterMark.FindSubmatch(status)[1]))
-	require.NoError(a.t, err)
-	return fmt.Sprint(kibibytes >> 10)
+	peak := residentPeak(p)
+	require.NotZero(a.t, peak)
+	return fmt.Sprint(peak >> 20)
+}
+
+// residentPeak is in bytes, and 0 once the process has ended.
+func residentPeak(p *harness.Process) (peak uint64) {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID()))
+	if found := highWaterMark.FindSubmatch(status); found != nil {
+		peak, _ = strconv.ParseUint(string(found[1]), 10, 64)
+	}
+	return peak << 10
 }

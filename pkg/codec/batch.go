@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/weir-data/weir/pkg/wire"
@@ -54,12 +55,14 @@ type Batch struct {
 
 // rows are one table's buffers. Two batches join by joining each buffer.
 type rows struct {
-	streams [][]byte
-	count   int
-	size    int
-	// inBlock counts the rows of the block being encoded, and before holds the buffers' lengths without them.
-	inBlock int
-	before  []int
+	// chunks come before the rows that are in streams, which count and size measure.
+	chunks      []cutChunk
+	streams     [][]byte
+	count, size int
+	// inBlock counts the rows of the block being encoded, of which cut are in chunks. The rest is the table without them.
+	inBlock, cut             int
+	before                   []int
+	chunksBefore, sizeBefore int
 }
 
 // NewBatch returns an empty batch.
@@ -99,19 +102,28 @@ func (b *Batch) add(block Block, walk func() error) error {
 	}
 	err := walk()
 	if err == nil && b.plan.format == ClickHouse {
-		err = b.fillSystemColumns()
+		for _, t := range b.touched {
+			b.fillSystemColumns(t, &b.tables[t.index])
+		}
+		if b.size > b.limit {
+			err = errTooLarge
+		}
 	}
 	for _, t := range b.touched {
 		r := &b.tables[t.index]
 		if err == nil {
-			r.count += r.inBlock
+			r.count += r.inBlock - r.cut
 		} else {
 			for i, length := range r.before {
 				r.streams[i] = r.streams[i][:length]
 			}
+			for _, c := range r.chunks[r.chunksBefore:] {
+				b.size -= c.size
+			}
+			r.chunks = slices.Delete(r.chunks, r.chunksBefore, len(r.chunks))
 			b.measure(r)
 		}
-		r.inBlock = 0
+		r.inBlock, r.cut = 0, 0
 	}
 	b.wire = nil
 	if err != nil {
@@ -150,10 +162,7 @@ func appendBlock(out []byte, block Block, rowCount int) []byte {
 
 // measure brings the sizes up to date with a table's buffers.
 func (b *Batch) measure(r *rows) {
-	size := 0
-	for _, stream := range r.streams {
-		size += len(stream)
-	}
+	size := sizeOf(r.streams)
 	b.size += size - r.size
 	r.size = size
 }
@@ -162,6 +171,13 @@ func (b *Batch) measure(r *rows) {
 func (b *Batch) Append(other *Batch) {
 	for i := range other.tables {
 		from, to := &other.tables[i], &b.tables[i]
+		if len(from.chunks) > 0 && to.count > 0 {
+			to.chunks = append(to.chunks, b.chunkOf(b.plan.tables[i], to.count, to.streams))
+			to.empty()
+		}
+		for _, c := range from.chunks {
+			to.chunks, b.size = append(to.chunks, c), b.size+c.size
+		}
 		if from.count == 0 {
 			continue
 		}
@@ -180,13 +196,9 @@ func (b *Batch) Size() int { return b.size }
 func (b *Batch) Reset() {
 	for i := range b.tables {
 		r := &b.tables[i]
-		if r.count == 0 {
-			continue
+		if r.chunks = nil; r.count > 0 {
+			r.empty()
 		}
-		for j, stream := range r.streams {
-			r.streams[j] = recycle(stream)
-		}
-		r.count, r.size = 0, 0
 	}
 	b.size, b.scratch, b.document, b.keyText = 0, recycle(b.scratch), recycle(b.document), recycle(b.keyText)
 }
@@ -198,18 +210,18 @@ func recycle(buffer []byte) []byte {
 	return buffer[:0]
 }
 
-// Chunks yields a chunk for each table that has rows, in the layout's order. data is valid only during the call.
+// Chunks yields the rows in the order of their tables: one chunk for each, unless a block is huge. data is valid only during the call.
 func (b *Batch) Chunks(yield func(table, rows int, data []byte) error) error {
 	for i, r := range b.tables {
+		for _, c := range r.chunks {
+			if err := yield(i, c.rows, c.data); err != nil {
+				return err
+			}
+		}
 		if r.count == 0 {
 			continue
 		}
-		data := r.streams[0]
-		if b.plan.format == ClickHouse {
-			b.scratch = joinColumns(b.scratch[:0], b.plan.tables[i].natives, r.streams)
-			data = b.scratch
-		}
-		if err := yield(i, r.count, data); err != nil {
+		if err := yield(i, r.count, b.joined(b.plan.tables[i], r.streams)); err != nil {
 			return err
 		}
 	}

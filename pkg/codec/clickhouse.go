@@ -194,27 +194,21 @@ func appendString(out, text []byte) []byte {
 
 // fillSystemColumns writes, for all of a block's rows at once, the columns that no field fills. A row's version is
 // its block's number, so that loading a block twice gives the same rows.
-func (b *Batch) fillSystemColumns() error {
-	for _, t := range b.touched {
-		r := &b.tables[t.index]
-		version, deleted := len(r.streams)-2, len(r.streams)-1
-		if t.index != 0 {
-			version, deleted = versionStream, deletedStream
-			r.streams[blockNumberStream] = appendRepeated(r.streams[blockNumberStream], b.block.Number, r.inBlock)
-			r.streams[blockTimeStream] = appendRepeated(r.streams[blockTimeStream], uint64(b.block.Time.UnixMicro()), r.inBlock)
-			ids := r.streams[rowIDStream]
-			for id := range uint32(r.inBlock) {
-				ids = littleEndian.AppendUint32(ids, id)
-			}
-			r.streams[rowIDStream] = ids
+func (b *Batch) fillSystemColumns(t *table, r *rows) {
+	count, version, deleted := r.inBlock-r.cut, len(r.streams)-2, len(r.streams)-1
+	if t.index != 0 {
+		version, deleted = versionStream, deletedStream
+		r.streams[blockNumberStream] = appendRepeated(r.streams[blockNumberStream], b.block.Number, count)
+		r.streams[blockTimeStream] = appendRepeated(r.streams[blockTimeStream], uint64(b.block.Time.UnixMicro()), count)
+		ids := r.streams[rowIDStream]
+		for id := range count {
+			ids = littleEndian.AppendUint32(ids, uint32(r.cut+id))
 		}
-		r.streams[version] = appendRepeated(r.streams[version], b.block.Number, r.inBlock)
-		r.streams[deleted] = append(r.streams[deleted], make([]byte, r.inBlock)...)
-		if b.measure(r); b.size > b.limit {
-			return fmt.Errorf("table %q: %w", t.Name, errTooLarge)
-		}
+		r.streams[rowIDStream] = ids
 	}
-	return nil
+	r.streams[version] = appendRepeated(r.streams[version], b.block.Number, count)
+	r.streams[deleted] = append(r.streams[deleted], make([]byte, count)...)
+	b.measure(r)
 }
 
 func appendRepeated(out []byte, word uint64, count int) []byte {

@@ -3,6 +3,7 @@ package codec_test
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"github.com/weir-data/weir/internal/prototest"
 	"github.com/weir-data/weir/pkg/codec"
 	"github.com/weir-data/weir/pkg/schema"
+	"github.com/weir-data/weir/pkg/wire"
 )
 
 var (
@@ -250,5 +252,29 @@ func BenchmarkEncode(b *testing.B) {
 			}
 			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*rowsPerBlock), "ns/row")
 		})
+	}
+}
+
+func TestAHugeBlockThatFailsLeavesTheRowsBeforeIt(t *testing.T) {
+	root := prototest.Message(t, `message Out { repeated Row rows = 1; } message Row { option (schema.table) = {name: "rows"}; string words = 1; }`, "Out")
+	derived, err := schema.Derive(root, schema.Options{})
+	require.NoError(t, err)
+	row := func(words string) []byte { return wire.AppendBytes(nil, 1, wire.AppendBytes(nil, 1, words)) }
+	huge := bytes.Repeat(row(strings.Repeat("x", 1<<20)), 9)
+	for _, format := range []codec.Format{codec.Postgres, codec.ClickHouse} {
+		plan, err := codec.Compile(derived, format)
+		require.NoError(t, err)
+		batch, block := plan.NewBatch(), codec.Block{Time: time.Unix(0, 0)}
+		counts := func() (all []int) {
+			require.NoError(t, batch.Chunks(func(_, rows int, _ []byte) error { all = append(all, rows); return nil }))
+			return all
+		}
+		require.NoError(t, batch.Encode(block, row("first")))
+		size := batch.Size()
+		require.Error(t, batch.Encode(block, slices.Concat(huge, row("\xff"))))
+		require.Equal(t, size, batch.Size())
+		require.Equal(t, []int{1, 1}, counts())
+		require.NoError(t, batch.Encode(block, huge))
+		require.Equal(t, []int{2, 1, 4, 4, 1}, counts())
 	}
 }

@@ -75,7 +75,7 @@ func (b *Batch) inherit(l *link) slot {
 func (b *Batch) row(t *table, fr frame) error {
 	r := &b.tables[t.index]
 	if r.inBlock == 0 {
-		b.touched = append(b.touched, t)
+		b.touched, r.chunksBefore, r.sizeBefore = append(b.touched, t), len(r.chunks), r.size
 		for i, stream := range r.streams {
 			r.before[i] = len(stream)
 		}
@@ -99,6 +99,9 @@ func (b *Batch) row(t *table, fr frame) error {
 	}
 	if b.size > b.limit {
 		return fmt.Errorf("table %q: %w", t.Name, errTooLarge)
+	}
+	if r.size-r.sizeBefore >= cutSize {
+		b.cutBlock(t, r)
 	}
 	return nil
 }

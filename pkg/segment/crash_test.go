@@ -82,6 +82,8 @@ func (f *volatileFile) Write(b []byte) (int, error) {
 	return n, errors.Join(refusal, err)
 }
 
+func (*volatileFile) Uncache() {}
+
 func (f *volatileFile) Sync() error {
 	if err := f.disk.step(); err != nil {
 		return err

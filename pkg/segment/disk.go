@@ -20,12 +20,17 @@ type disk interface {
 type file interface {
 	io.WriteCloser
 	Sync() error
+	// Uncache lets the system drop the file's pages that have been synced.
+	Uncache()
 }
+
+type osFile struct{ *os.File }
 
 type osDisk struct{}
 
 func (osDisk) Create(path string) (file, error) {
-	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	return osFile{f}, err
 }
 
 func (osDisk) Rename(from, to string) error { return os.Rename(from, to) }
@@ -65,6 +70,8 @@ type draft struct {
 	file
 	disk disk
 	path string
+	// cold says that it will not be read soon.
+	cold bool
 }
 
 func newDraft(d disk, path string) (*draft, error) {
@@ -73,6 +80,15 @@ func newDraft(d disk, path string) (*draft, error) {
 		return nil, err
 	}
 	return &draft{file: f, disk: d, path: path}, nil
+}
+
+// Sync also frees the memory of a draft that is cold.
+func (d *draft) Sync() error {
+	err := d.file.Sync()
+	if d.cold {
+		d.Uncache()
+	}
+	return err
 }
 
 // publish gives the file its name. If durable, it then survives a power cut.

@@ -125,6 +125,13 @@ func (s *Spool) Oldest(ctx context.Context, n int) ([]Entry, error) {
 	return slices.Clone(s.entries[:min(n, len(s.entries))]), nil
 }
 
+// AwaitMore waits until there are more than n sealed segments.
+func (s *Spool) AwaitMore(ctx context.Context, n int) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.await(ctx, func() bool { return len(s.entries) > n })
+}
+
 // Remove deletes segments; one that is gone already is no error. It does not
 // sync, so a power cut before the next seal may bring them back.
 func (s *Spool) Remove(entries ...Entry) error {

@@ -13,6 +13,9 @@ import (
 // maxUnsynced keeps a large segment from reaching the disk in one burst, which would hold up everyone else's fsync.
 const maxUnsynced = 8 << 20
 
+// maxCached is how much of a spool stays in the page cache. Beyond that, it would push out the database's pages.
+const maxCached = 256 << 20
+
 var errWriterEnded = fmt.Errorf("segment writer: %w", ErrClosed)
 
 // Writer builds the open segment, for one goroutine. When the disk fails it,
@@ -47,6 +50,7 @@ func (s *Spool) Create() (*Writer, error) {
 		s.update(func() { s.writing = false })
 		return nil, err
 	}
+	w.draft.cold = s.Size() > maxCached
 	if err := w.write(preamble(segmentMagic)); err != nil {
 		return nil, err
 	}

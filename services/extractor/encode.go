@@ -3,6 +3,7 @@ package extractor
 import (
 	"context"
 	"fmt"
+	"runtime/debug"
 	"sync"
 
 	"golang.org/x/sync/semaphore"
@@ -97,10 +98,22 @@ func (e *encoder) enqueue(ev *event) error {
 	if err := e.room.Acquire(e.streaming, ev.weight()); err != nil {
 		return err
 	}
+	huge := ev.weight() == queuedBytes
+	if huge {
+		debug.FreeOSMemory() // What it arrived in.
+	}
 	ev.encoded = make(chan struct{})
 	e.work <- ev
 	e.events <- ev
-	return nil
+	if !huge {
+		return nil
+	}
+	// The next one is not received before this one has gone.
+	err := e.room.Acquire(e.streaming, queuedBytes)
+	if err == nil {
+		e.room.Release(queuedBytes)
+	}
+	return err
 }
 
 func (e *encoder) encode(ev *event) error {
@@ -134,7 +147,13 @@ func (e *encoder) discard(ev *event) {
 		ev.rows.Reset()
 		e.batches.Put(ev.rows)
 	}
-	e.room.Release(ev.weight())
+	weight := ev.weight()
+	// Left to itself, the collector would let the heap grow to twice the last block and its rows.
+	if weight == queuedBytes {
+		ev.block.Payload, ev.message = nil, nil
+		debug.FreeOSMemory()
+	}
+	e.room.Release(weight)
 }
 
 // close ends the stream, and waits for it.

@@ -21,6 +21,10 @@ import (
 // chunkSize is how many bytes of rows are gathered before they are written.
 const chunkSize = 1 << 20
 
+// segmentSize is the most that is sealed at once, but for a larger block. The database can begin on it while
+// its pages are still in memory, and several go in one commit, or at the same time, if they wait.
+const segmentSize = 16 << 20
+
 // burstWait is how long a final block at the head waits for more, while the database is busy with earlier ones.
 // Finality moves in bursts, and an endpoint that does not say where it is makes all history look like one.
 const burstWait = 100 * time.Millisecond
@@ -159,7 +163,7 @@ func (s *sealer) largeEnough() bool {
 		size += s.writer.Size()
 	}
 	// Several segments fit in the budget, so that one is built while another is shipped.
-	return size >= min(s.sizer.Target(), budget/4) || s.spool.Size()+unwritten >= budget
+	return size >= min(s.sizer.Target(), budget/4, segmentSize) || s.spool.Size()+unwritten >= budget
 }
 
 // undo is a segment of its own, after the blocks that it removes, wherever those are by now.

@@ -6,7 +6,9 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"sync"
 
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
@@ -46,11 +48,10 @@ type storedChunk struct {
 }
 
 // send streams a shipment to the loader, and waits for its commit.
-func (s *shipper) send(ctx context.Context, shipped shipment, attempt uint64, singly bool) (*loaderv1.ApplyResponse, error) {
+func (s *shipper) send(ctx context.Context, f *flight) (*loaderv1.ApplyResponse, error) {
+	shipped := f.shipment
 	ctx, shipping := startShipTrace(ctx, shipped)
 	defer shipping.End()
-	s.tally.shipperWaitsOn(Database)
-	defer s.tally.shipperWaitsOn(nothing)
 
 	var chunks []storedChunk
 	var rows uint64
@@ -70,20 +71,23 @@ func (s *shipper) send(ctx context.Context, shipped shipment, attempt uint64, si
 	slices.SortStableFunc(chunks, func(a, b storedChunk) int { return cmp.Compare(a.GetTable(), b.GetTable()) })
 
 	// Cancelling, never closing, is what keeps a half-sent segment from being committed.
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
 	stream, err := s.config.Loader.Apply(ctx)
 	if err != nil {
 		return nil, err
 	}
-	begin := &loaderv1.ApplyRequest_Begin{Writer: s.writer(), Attempt: attempt, Header: shipped.header(), Chunks: uint32(len(chunks)), Singly: singly}
+	begin := &loaderv1.ApplyRequest_Begin{Writer: s.writer(), Attempt: f.attempt, Header: shipped.header(), Chunks: uint32(len(chunks)), Singly: f.singly, Ahead: f.ahead}
 	err = stream.Send(&loaderv1.ApplyRequest{Part: &loaderv1.ApplyRequest_Begin_{Begin: begin}})
 	if err == nil {
-		err = s.sendChunks(stream, chunks)
+		err = sendChunks(stream, chunks)
 	}
 	// io.EOF says only that the loader has answered early.
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
+	}
+	select {
+	case <-f.turn:
+	case <-ctx.Done():
+		return nil, status.FromContextError(ctx.Err()).Err()
 	}
 	applied, err := stream.CloseAndRecv()
 	if err == nil {
@@ -92,14 +96,15 @@ func (s *shipper) send(ctx context.Context, shipped shipment, attempt uint64, si
 	return applied, err
 }
 
-func (s *shipper) sendChunks(stream loaderv1.LoaderService_ApplyClient, chunks []storedChunk) error {
+var chunkBuffers = sync.Pool{New: func() any { return new([pieceSize]byte) }}
+
+func sendChunks(stream loaderv1.LoaderService_ApplyClient, chunks []storedChunk) error {
+	buffer := chunkBuffers.Get().(*[pieceSize]byte)
+	defer chunkBuffers.Put(buffer)
 	for _, chunk := range chunks {
-		stored, err := chunk.in.ReadChunk(chunk.Chunk, s.buffer)
+		stored, err := chunk.in.ReadChunk(chunk.Chunk, buffer[:])
 		if err != nil {
 			return err
-		}
-		if cap(stored) <= pieceSize {
-			s.buffer = stored
 		}
 		if err := stream.Send(&loaderv1.ApplyRequest{Part: &loaderv1.ApplyRequest_Chunk{Chunk: chunk.Chunk}}); err != nil {
 			return err

@@ -41,7 +41,11 @@ func (s *Server) Apply(stream loaderv1.LoaderService_ApplyServer) error {
 	step.Writing.Version = known.version
 
 	chunks := &chunkStream{stream: stream, tables: len(known.layout.Tables), left: begin.GetChunks(), large: s.largeChunk}
-	record, took, err := s.apply(ctx, db.Segment{Schema: name, Layout: known.layout, Step: step, Chunks: chunks, Singly: begin.GetSingly()}, chunks)
+	segment, apply := db.Segment{Schema: name, Layout: known.layout, Step: step, Chunks: chunks, Singly: begin.GetSingly()}, s.applyInTurn
+	if begin.GetAhead() {
+		apply = s.applyAhead
+	}
+	record, took, err := apply(ctx, segment, chunks)
 	if err != nil {
 		return s.statusOf(name, err)
 	}
@@ -51,29 +55,34 @@ func (s *Server) Apply(stream loaderv1.LoaderService_ApplyServer) error {
 	} else if record.Live && record.IsOpen() {
 		s.constraints.SawHead(name)
 	}
-	return stream.SendAndClose(&loaderv1.ApplyResponse{Range: record.Proto(), Took: durationpb.New(took)})
+	return stream.SendAndClose(&loaderv1.ApplyResponse{Range: record.Proto(), Took: durationpb.New(took), Ahead: s.mayGoAhead(known.layout)})
 }
 
-func (s *Server) apply(ctx context.Context, segment db.Segment, chunks *chunkStream) (ledger.Range, time.Duration, error) {
+func (s *Server) applyInTurn(ctx context.Context, segment db.Segment, chunks *chunkStream) (ledger.Range, time.Duration, error) {
 	arrived := time.Now()
 	release, err := s.admit(ctx, segment.Step.Live)
 	if err != nil {
 		return ledger.Range{}, 0, err
 	}
 	defer release()
+	connectionWait.Add(ctx, time.Since(arrived).Seconds(), ofSchema(segment.Schema))
+	return commit(ctx, segment, chunks, s.db.Apply)
+}
+
+// commit has the database apply a segment, and says how long that took, but for any wait for its turn.
+func commit(ctx context.Context, segment db.Segment, chunks *chunkStream, apply func(context.Context, db.Segment) (ledger.Range, error)) (ledger.Range, time.Duration, error) {
 	defer chunks.release()
 	began := time.Now()
-	connectionWait.Add(ctx, began.Sub(arrived).Seconds(), ofSchema(segment.Schema))
-	ctx, commit := tracer.Start(ctx, "commit", trace.WithAttributes(attribute.String("weir.schema", segment.Schema)))
-	defer commit.End()
+	ctx, committing := tracer.Start(ctx, "commit", trace.WithAttributes(attribute.String("weir.schema", segment.Schema)))
+	defer committing.End()
 
-	record, err := s.db.Apply(ctx, segment)
+	record, err := apply(ctx, segment)
 	if err != nil {
-		commit.SetStatus(codes.Error, "not committed")
+		committing.SetStatus(codes.Error, "not committed")
 		// A driver reports a broken stream in its own words, which lose the cause.
 		return ledger.Range{}, 0, cmp.Or(chunks.failure(), keptInSpool(segment.Step, err))
 	}
-	took := time.Since(began)
+	took := time.Since(began) - chunks.waited
 	commitDuration.Record(ctx, took.Seconds(), ofSchema(segment.Schema))
 	return record, took, nil
 }

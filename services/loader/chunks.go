@@ -1,8 +1,10 @@
 package loader
 
 import (
+	"cmp"
 	"errors"
 	"io"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc/codes"
@@ -29,6 +31,8 @@ type chunkStream struct {
 	message          pieceMessage
 	stored, unpacked []byte
 	err              error
+	// waited is how long the segment waited for its turn.
+	waited time.Duration
 }
 
 // Next returns a chunk whose checksum holds, or io.EOF after the last one. The
@@ -48,6 +52,17 @@ func (c *chunkStream) failure() error {
 	if errors.Is(c.err, io.EOF) {
 		return nil
 	}
+	return c.err
+}
+
+// awaitTurn returns when the sender closes the stream.
+func (c *chunkStream) awaitTurn() error {
+	began := time.Now()
+	err := c.stream.RecvMsg(&c.message)
+	if c.waited = time.Since(began); errors.Is(err, io.EOF) {
+		return nil
+	}
+	c.err = cmp.Or(err, invalidf("the segment goes on after its last chunk"))
 	return c.err
 }
 

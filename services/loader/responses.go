@@ -30,6 +30,8 @@ func (s *Server) statusOf(schema string, err error) error {
 	case errors.Is(err, db.ErrTogether):
 		again, _ := status.New(codes.Aborted, err.Error()).WithDetails(new(loaderv1.SendSingly)) // An empty message always marshals.
 		return again.Err()
+	case errors.Is(err, db.ErrNotAhead):
+		return status.Error(codes.ResourceExhausted, err.Error())
 	case errors.Is(err, ledger.ErrStale):
 		return status.Error(codes.Aborted, err.Error())
 	case errors.Is(err, ledger.ErrNoDataset):

@@ -49,7 +49,9 @@ type Server struct {
 	// Segments leave one connection for the ledger, so that a takeover can end a
 	// stalled writer. Backfills leave one more, so that they cannot starve the head.
 	segments, backfills *semaphore.Weighted
-	largeChunk          *semaphore.Weighted
+	// ahead leaves one of the backfills' for a segment in its turn, which those ahead of it wait for.
+	ahead      *semaphore.Weighted
+	largeChunk *semaphore.Weighted
 
 	layouts sync.Map // schema name -> *knownLayout
 }
@@ -61,6 +63,7 @@ func New(c Config) *Server {
 		config: c, db: c.Database, log: c.Log,
 		segments:   semaphore.NewWeighted(connections - 1),
 		backfills:  semaphore.NewWeighted(connections - 2),
+		ahead:      semaphore.NewWeighted(connections - 3),
 		largeChunk: semaphore.NewWeighted(1),
 	}
 	s.constraints = constraints.New(c.Database, c.Effort, constraints.Host{Schema: s.schemaName, Status: s.statusOf, Admit: s.admit}, c.Log)

@@ -1551,7 +1551,9 @@ type ApplyResponse struct {
 	// The record after the segment.
 	Range *Range `protobuf:"bytes,1,opt,name=range,proto3" json:"range,omitempty"`
 	// How long the database took, not counting the wait for a connection.
-	Took          *durationpb.Duration `protobuf:"bytes,2,opt,name=took,proto3" json:"took,omitempty"`
+	Took *durationpb.Duration `protobuf:"bytes,2,opt,name=took,proto3" json:"took,omitempty"`
+	// How many segments of final blocks may be sent ahead of the one being applied.
+	Ahead         uint32 `protobuf:"varint,20,opt,name=ahead,proto3" json:"ahead,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1598,6 +1600,13 @@ func (x *ApplyResponse) GetTook() *durationpb.Duration {
 		return x.Took
 	}
 	return nil
+}
+
+func (x *ApplyResponse) GetAhead() uint32 {
+	if x != nil {
+		return x.Ahead
+	}
+	return 0
 }
 
 // SendSingly is a detail of ABORTED. The database refused some rows that were sent
@@ -2211,7 +2220,10 @@ type ApplyRequest_Begin struct {
 	// How many chunks follow, so that a stream cut short is not committed.
 	Chunks uint32 `protobuf:"varint,4,opt,name=chunks,proto3" json:"chunks,omitempty"`
 	// Apply each row by itself, as a SendSingly has asked.
-	Singly        bool `protobuf:"varint,5,opt,name=singly,proto3" json:"singly,omitempty"`
+	Singly bool `protobuf:"varint,5,opt,name=singly,proto3" json:"singly,omitempty"`
+	// The segment before it is still being applied. The rows are written at once, and committed when the
+	// caller closes the stream, which it does once that one has been. RESOURCE_EXHAUSTED says to send it in its turn.
+	Ahead         bool `protobuf:"varint,20,opt,name=ahead,proto3" json:"ahead,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2277,6 +2289,13 @@ func (x *ApplyRequest_Begin) GetChunks() uint32 {
 func (x *ApplyRequest_Begin) GetSingly() bool {
 	if x != nil {
 		return x.Singly
+	}
+	return false
+}
+
+func (x *ApplyRequest_Begin) GetAhead() bool {
+	if x != nil {
+		return x.Ahead
 	}
 	return false
 }
@@ -2408,21 +2427,23 @@ const file_weir_loader_v1_loader_proto_rawDesc = "" +
 	"final_only\x18\x03 \x01(\bR\tfinalOnly\x12\x1a\n" +
 	"\bsiblings\x18\x04 \x03(\tR\bsiblings\"B\n" +
 	"\rClaimResponse\x121\n" +
-	"\adataset\x18\x01 \x01(\v2\x17.weir.loader.v1.DatasetR\adataset\"\xcf\x02\n" +
+	"\adataset\x18\x01 \x01(\v2\x17.weir.loader.v1.DatasetR\adataset\"\xe5\x02\n" +
 	"\fApplyRequest\x12:\n" +
 	"\x05begin\x18\x01 \x01(\v2\".weir.loader.v1.ApplyRequest.BeginH\x00R\x05begin\x12.\n" +
 	"\x05chunk\x18\x02 \x01(\v2\x16.weir.segment.v1.ChunkH\x00R\x05chunk\x12\x16\n" +
-	"\x05piece\x18\x03 \x01(\fH\x00R\x05piece\x1a\xb2\x01\n" +
+	"\x05piece\x18\x03 \x01(\fH\x00R\x05piece\x1a\xc8\x01\n" +
 	"\x05Begin\x12.\n" +
 	"\x06writer\x18\x01 \x01(\v2\x16.weir.loader.v1.WriterR\x06writer\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\x04R\aattempt\x12/\n" +
 	"\x06header\x18\x03 \x01(\v2\x17.weir.segment.v1.HeaderR\x06header\x12\x16\n" +
 	"\x06chunks\x18\x04 \x01(\rR\x06chunks\x12\x16\n" +
-	"\x06singly\x18\x05 \x01(\bR\x06singlyB\x06\n" +
-	"\x04part\"k\n" +
+	"\x06singly\x18\x05 \x01(\bR\x06singly\x12\x14\n" +
+	"\x05ahead\x18\x14 \x01(\bR\x05aheadB\x06\n" +
+	"\x04part\"\x81\x01\n" +
 	"\rApplyResponse\x12+\n" +
 	"\x05range\x18\x01 \x01(\v2\x15.weir.loader.v1.RangeR\x05range\x12-\n" +
-	"\x04took\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04took\"\f\n" +
+	"\x04took\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04took\x12\x14\n" +
+	"\x05ahead\x18\x14 \x01(\rR\x05ahead\"\f\n" +
 	"\n" +
 	"SendSingly\"m\n" +
 	"\rRepairRequest\x12.\n" +

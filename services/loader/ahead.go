@@ -1,0 +1,41 @@
+package loader
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/weir-data/weir/db"
+	"github.com/weir-data/weir/pkg/edits"
+	"github.com/weir-data/weir/pkg/ledger"
+	"github.com/weir-data/weir/pkg/schema"
+)
+
+// maxAhead, with the segment in its turn, is about what one extractor can feed.
+const maxAhead = 3
+
+// mayGoAhead is how many of a writer's segments may be written before their turn.
+func (s *Server) mayGoAhead(layout schema.Layout) uint32 {
+	if _, overlaps := s.db.(db.Overlapper); !overlaps || edits.In(layout) {
+		return 0
+	}
+	return uint32(min(max(s.config.Connections-db.MinConnections, 0), maxAhead))
+}
+
+// applyAhead never waits for a connection: the segment that it then waited for might be waiting for one too.
+func (s *Server) applyAhead(ctx context.Context, segment db.Segment, chunks *chunkStream) (ledger.Range, time.Duration, error) {
+	if s.mayGoAhead(segment.Layout) == 0 || segment.Step.Added().Empty() {
+		return ledger.Range{}, 0, db.ErrNotAhead
+	}
+	for _, room := range []*semaphore.Weighted{s.ahead, s.backfills, s.segments} {
+		if !room.TryAcquire(1) {
+			return ledger.Range{}, 0, fmt.Errorf("%w: no connection is free", db.ErrNotAhead)
+		}
+		defer room.Release(1)
+	}
+	return commit(ctx, segment, chunks, func(ctx context.Context, segment db.Segment) (ledger.Range, error) {
+		return s.db.(db.Overlapper).ApplyAhead(ctx, segment, chunks.awaitTurn)
+	})
+}
