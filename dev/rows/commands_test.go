@@ -12,7 +12,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/reflect/protoreflect"
-	"google.golang.org/protobuf/types/known/anypb"
 
 	"github.com/weir-data/weir/dev/harness"
 	"github.com/weir-data/weir/dev/scripted"
@@ -58,7 +57,7 @@ func TestAnOverrideGivesAnUnannotatedPackageItsTables(t *testing.T) {
 	})
 }
 
-func TestDatabaseChangesNeedTheUsersMessages(t *testing.T) {
+func TestDatabaseChangesFillTheUsersMessages(t *testing.T) {
 	source := filepath.Join(t.TempDir(), "database.proto")
 	require.NoError(t, os.WriteFile(source, []byte(`syntax = "proto3"; package sf.substreams.sink.database.v1;
 		message DatabaseChanges { repeated Change changes = 1; }
@@ -68,12 +67,6 @@ func TestDatabaseChangesNeedTheUsersMessages(t *testing.T) {
 	require.NoError(t, err)
 	changes := file.Messages().Get(0)
 	pkg := scripted.WritePackage(t, changes, 0)
-
-	assert.Contains(t, harness.Fail(t, "setup", pkg, "--print"), "pass it as --proto-file-override")
-	withSchema, path := scripted.Package(changes, 0), filepath.Join(t.TempDir(), "sql.spkg")
-	withSchema.SinkConfig = &anypb.Any{TypeUrl: "sf.substreams.sink.sql.v1.Service", Value: appendField(nil, 1, []byte("CREATE TABLE t ()"))}
-	require.NoError(t, scripted.SavePackage(path, withSchema))
-	assert.Contains(t, harness.Fail(t, "setup", path, "--print"), "schema.sql, which Weir does not run")
 
 	harness.EachDatabase(t, func(t *testing.T, dsn string) {
 		sink := func(operation int, column string) []string {

@@ -2,6 +2,7 @@ package sqltest
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -88,4 +89,17 @@ func TestBlocksGoInOrderOrNotAtAll(t *testing.T) {
 	r.run("sink", "-s", "3", "-t", "9")
 	assert.Equal(t, "(a,6)", r.rows("notes"))
 	assert.Empty(t, harness.Status(t, "--dsn", r.dsn, "--schema", "s")[0].Gaps)
+}
+
+func TestAStartFromTheHeadLeavesNoGapWhenItIsRunAgain(t *testing.T) {
+	t.Parallel()
+	count := []change{upsert("notes", "a", texts{"add:n": "1"})}
+	r := newRig(t, notes, nil, nil)
+	p := r.follow("-s", "-1")
+	r.push(count)
+	r.awaitHead(p)
+	p.Kill()
+	r.push(slices.Repeat([][]change{count}, 3*finalityLag)...)
+	r.awaitHead(r.start("-s", "-1")) // With a new spool.
+	assert.Equal(t, fmt.Sprintf("(a,%d)", 1+3*finalityLag), r.rows("notes"))
 }

@@ -59,7 +59,11 @@ func TestARoleThatCannotUndoSilentlyTakesFinalBlocksOnly(t *testing.T) {
 
 	// With the right, the next start follows the head.
 	p.Kill()
-	r.sql(`ALTER ROLE ` + role + ` SUPERUSER`)
+	if r.value(`SELECT current_setting('server_version_num')::int >= 150000`) == "t" {
+		r.sql(`GRANT SET ON PARAMETER session_replication_role TO ` + role)
+	} else {
+		r.sql(`ALTER ROLE ` + role + ` SUPERUSER`)
+	}
 	r.push([]change{remove("parents", "p")})
 	p = p.Again()
 	r.awaitHead(p)
@@ -68,6 +72,23 @@ func TestARoleThatCannotUndoSilentlyTakesFinalBlocksOnly(t *testing.T) {
 	r.awaitHead(p)
 	assert.Equal(t, "(c,p) (d,p)", r.rows("children"))
 	assert.NotContains(t, r.run("status"), "final blocks only")
+}
+
+func TestTablesOfAnotherRoleAreUndoneWithTheRightsThatTheManualLists(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "", []change{note("a", "1")})
+	role := r.login()
+	r.sql(`CREATE SCHEMA s; ` + notes + `GRANT USAGE, CREATE ON SCHEMA s TO ` + role + `; GRANT SELECT, INSERT, UPDATE, DELETE ON notes TO ` + role)
+	r.run("setup")
+	assert.Contains(t, r.run("status"), "lacks the right TRIGGER")
+
+	r.sql(`GRANT TRIGGER ON notes TO ` + role)
+	p := r.follow()
+	r.push([]change{update("notes", "a", texts{"n": "2"}), note("b", "3")})
+	r.awaitHead(p)
+	r.reorg(1, nil)
+	r.awaitHead(p)
+	assert.Equal(t, "(a,1)", r.rows("notes"))
 }
 
 func TestACascadeThatComesDuringARunStopsItAtNoWrongRow(t *testing.T) {
