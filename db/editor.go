@@ -19,8 +19,10 @@ import (
 // and an undo, or blocks that the ledger gives up, put them back as they were. A step
 // that the tables no longer allow gives [ledger.ErrStale]. An edit that cannot be
 // applied is refused by its block, table, key and column, or else gives [ErrTogether].
+// A database that can only append says so in the limits, and takes inserts and upserts alone.
 type Editor interface {
-	// SetUp is Update after a script, unless the dataset has run that one before. Both take effect, or neither.
+	// SetUp is Update after a script, unless the dataset has run that one before. Where the database
+	// has transactions for them, both take effect or neither.
 	SetUp(ctx context.Context, schema string, script Script, update func(*ledger.Ledger) error) (*ledger.Ledger, error)
 }
 

@@ -92,6 +92,9 @@ func printStatus(out io.Writer, datasets []*loaderv1.Dataset) error {
 			text.WriteString("  no blocks yet\n")
 		}
 		for _, r := range ledger.FromProto(d).Ranges {
+			if r.Intent != nil {
+				fmt.Fprintf(&text, "  begun    %-21s half written, as %s\n", r.Intended(), r.Intent.ID)
+			}
 			if !r.Finished() {
 				fmt.Fprintf(&text, "  claimed  %-21s by %s%s\n", r.Pending(), r.Owner, map[bool]string{true: ", last seen at the head"}[r.Live])
 			}

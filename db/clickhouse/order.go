@@ -3,6 +3,7 @@ package clickhouse
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/weir-data/weir/pkg/schema"
@@ -50,12 +51,12 @@ func (n *node) hasVersion() bool {
 
 // whyViewIsInOrder looks for a second table of the dataset's in a view's query, where the server has given each name its database.
 func (c *catalog) whyViewIsInOrder(view *node) string {
-	t, read := tokenize(view.query), 0
+	t := tokenize(view.query)
 	for i := range t {
-		if id, _ := t.tableAt(i); t.is(i-1, "FROM", "JOIN", "IN") && c.byID[id] != nil {
-			if read++; read > 1 {
-				return fmt.Sprintf("materialized view %s looks into table %s, which earlier blocks fill", view, id)
-			}
+		id, _ := t.tableAt(i)
+		// Each FROM of its own source, as in a UNION, stands for the inserted rows.
+		if n := c.byID[id]; n != nil && (t.is(i-1, "JOIN", "IN") || t.is(i-1, "FROM") && !slices.Contains(n.views, view.tableID)) {
+			return fmt.Sprintf("materialized view %s looks into table %s, which earlier blocks fill", view, id)
 		}
 	}
 	return ""

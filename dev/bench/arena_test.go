@@ -31,6 +31,8 @@ type arena struct {
 	// tables are those whose rows are compared, and first is the module's first block.
 	tables []string
 	first  uint64
+	// clock is nil for the usual one.
+	clock func(number uint64, fork int) (string, time.Time)
 }
 
 func newArena(t testing.TB, server *testdb.Server, w workload.Workload, rows int) *arena {
@@ -53,7 +55,7 @@ func (a *arena) isClickHouse() bool { return harness.IsClickHouse(a.server.DSN("
 
 // replay serves the payloads, over and over if the chain is longer. It compresses as the client asks.
 func (a *arena) replay(head, finalityLag uint64) *scripted.Server {
-	return scripted.Start(a.t, scripted.Options{Head: head, FinalityLag: finalityLag, RealCursors: a.schema == nil, NoCompression: a.schema == nil, Payload: func(number uint64, _ int) []byte {
+	return scripted.Start(a.t, scripted.Options{Head: head, FinalityLag: finalityLag, Clock: a.clock, RealCursors: a.schema == nil, NoCompression: a.schema == nil, Payload: func(number uint64, _ int) []byte {
 		return a.payloads[number%a.blocks()]
 	}})
 }

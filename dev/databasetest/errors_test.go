@@ -31,11 +31,11 @@ func TestWhatNoRetryCanMendStopsTheRunAndKeepsTheSpool(t *testing.T) {
 			`table "public"."items".*ZZ123.*mend or remove`,
 		},
 		"a view that divides by zero": {
-			testdb.ClickHouse, `CREATE MATERIALIZED VIEW ratio ENGINE = Memory AS SELECT intDiv(1, n) AS r FROM items`, `DROP VIEW ratio`,
+			testdb.ClickHouse, `CREATE MATERIALIZED VIEW ratio ENGINE = Null AS SELECT intDiv(1, n) AS r FROM items`, `DROP VIEW ratio`,
 			"`items`.*Division by zero.*ratio.*mend or drop that materialized view",
 		},
 		"a view that throws": {
-			testdb.ClickHouse, `CREATE MATERIALIZED VIEW picky ENGINE = Memory AS SELECT throwIf(n = 7) AS r FROM items`, `DROP VIEW picky`,
+			testdb.ClickHouse, `CREATE MATERIALIZED VIEW picky ENGINE = Null AS SELECT throwIf(n = 7) AS r FROM items`, `DROP VIEW picky`,
 			"`items`.*picky.*mend or drop that materialized view",
 		},
 	} {

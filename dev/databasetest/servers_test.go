@@ -81,7 +81,7 @@ func TestTheOldestClickHouseOverTLSWithTheDocumentedGrants(t *testing.T) {
 		require.NoError(t, server.Exec(t.Context(), "DROP DATABASE chain"))
 		chain.setUp(dsn)
 		admin := server.DSN("chain")
-		harness.Query(t, admin, `CREATE MATERIALIZED VIEW slow ENGINE = Memory AS SELECT sleepEachRow(3) AS s FROM items WHERE n = 3`)
+		harness.Query(t, admin, `CREATE MATERIALIZED VIEW slow ENGINE = Null AS SELECT sleepEachRow(3) AS s FROM items WHERE n = 3`)
 		first := chain.sink(dsn, "-t", "10")
 		first.Until("it inserts", func() bool {
 			return harness.Value(t, admin, "SELECT count() FROM system.processes WHERE startsWith(query, 'INSERT INTO `chain`.`items`')") == "1"

@@ -106,7 +106,7 @@ func TestASlowStatementIsNeverCut(t *testing.T) {
 		"clickhouse": func(t *testing.T, c chain) string {
 			dsn := testdb.ClickHouse(t) + "?function_sleep_max_microseconds_per_block=0&max_execution_time=5"
 			c.setUp(dsn)
-			harness.Query(t, dsn, fmt.Sprintf(`CREATE MATERIALIZED VIEW slow ENGINE = Memory AS SELECT sleepEachRow(%v) AS s FROM items WHERE n = 3`, slowly.Seconds()))
+			harness.Query(t, dsn, fmt.Sprintf(`CREATE MATERIALIZED VIEW slow ENGINE = Null AS SELECT sleepEachRow(%v) AS s FROM items WHERE n = 3`, slowly.Seconds()))
 			return dsn
 		},
 	} {

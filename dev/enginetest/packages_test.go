@@ -31,7 +31,7 @@ import (
 	"github.com/weir-data/weir/dev/testdb"
 )
 
-var folder = flag.String("packages", "", "a folder of .spkg files that have a schema.sql for PostgreSQL")
+var folder = flag.String("packages", "", "a folder of .spkg files that have a schema.sql, each with -postgres- or -clickhouse- in its name")
 
 func packages(t *testing.T, pattern string) []string {
 	paths, err := filepath.Glob(filepath.Join(*folder, pattern))
@@ -41,7 +41,7 @@ func packages(t *testing.T, pattern string) []string {
 }
 
 func TestPackagesSetUpOrAreRefusedByTheirOwnLine(t *testing.T) {
-	for _, pkg := range packages(t, "*.spkg") {
+	for _, pkg := range packages(t, "*-postgres-*.spkg") {
 		t.Run(filepath.Base(pkg), func(t *testing.T) {
 			script, dsn, plain := harness.Run(t, "setup", pkg, "--print"), testdb.Postgres(t), testdb.Postgres(t)
 			_, wrong := harness.TryQuery(t.Context(), plain, script)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/weir-data/weir/dev/dbchanges"
 	"github.com/weir-data/weir/dev/scripted"
+	"github.com/weir-data/weir/dev/testdb"
 	"github.com/weir-data/weir/dev/workload"
 )
 
@@ -17,6 +18,9 @@ type dataset struct {
 	table string
 	// backfillSchema gives the backfill a dataset of its own, where blocks must go in order.
 	backfillSchema string
+	// views gives the tables a cascade of materialized views, and cluster puts them all on its replicas.
+	views   bool
+	cluster *testdb.Cluster
 }
 
 func nestedRows(t *testing.T) dataset {

@@ -48,20 +48,27 @@ func (r *rig) killDatabase() {
 	r.server.Kill()
 	r.keepBusy()
 	require.NoError(r.t, r.server.Start())
+	r.tendDoubt()
 }
 
 // atCommit runs an action as the live extractor's loader commits: before the database hears of it, or before the loader hears back.
 func (r *rig) atCommit(before, after func()) {
-	t := &trap{marker: r.commitMarker(), before: before, after: after}
+	t := r.commitTrap()
+	t.before, t.after = before, after
 	r.live.toDatabase.trap.Store(t)
 	r.until("a commit is under way", t.sprung.Load)
 }
 
-func (r *rig) commitMarker() []byte {
-	if harness.IsClickHouse(r.dsn) {
-		return []byte(`"last_segment"`) // The record, which is written last.
+func (r *rig) commitTrap() *trap {
+	record := []byte(`"last_segment"`) // ClickHouse writes it last.
+	switch {
+	case r.views:
+		intent := []byte(`"intent"`)
+		return []*trap{{marker: intent}, {marker: []byte("`fills` (")}, {marker: []byte("`fees` (")}, {marker: record, unless: intent}}[r.random.IntN(4)]
+	case harness.IsClickHouse(r.dsn):
+		return &trap{marker: record}
 	}
-	return []byte("commit\x00")
+	return &trap{marker: []byte("commit\x00")}
 }
 
 func (r *rig) killLoaderInCommit() {
@@ -162,6 +169,7 @@ func (r *rig) restoreDatabase() {
 	require.NoError(r.t, r.server.Restore(*r.snapshot))
 	require.NoError(r.t, r.snapshot.Remove())
 	r.snapshot = nil
+	r.tendDoubt()
 }
 
 func (r *rig) takeSnapshot() {
@@ -174,12 +182,13 @@ func (r *rig) takeSnapshot() {
 func (r *rig) stallWriter() {
 	r.catchUp()
 	stalled, wake := make(chan struct{}), make(chan struct{})
-	marker := r.commitMarker()
-	if r.random.IntN(2) == 0 {
-		marker = []byte(r.table) // In the midst of its rows.
+	t := r.commitTrap()
+	if !r.views && r.random.IntN(2) == 0 {
+		t.marker = []byte(r.table) // In the midst of its rows.
 	}
+	t.before = func() { close(stalled); <-wake }
 	former := *r.live
-	former.toDatabase.trap.Store(&trap{marker: marker, before: func() { close(stalled); <-wake }})
+	former.toDatabase.trap.Store(t)
 	r.until("a commit has stalled", func() bool {
 		select {
 		case <-stalled:

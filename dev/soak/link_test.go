@@ -23,12 +23,15 @@ type link struct {
 // trap runs once, on the first connection whose client sends marker.
 type trap struct {
 	marker []byte
+	// unless, if it is set, must not be in the same message.
+	unless []byte
 	// before runs while the marker is held back, and after while the server's answer to it is. Either may be nil.
 	before, after func()
 	sprung        atomic.Bool
 }
 
-func newLink(t *testing.T, server string) *link {
+// newLink hands connections to the servers in turn, as a load balancer does.
+func newLink(t *testing.T, servers ...string) *link {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	l := &link{addr: listener.Addr().String(), conns: map[net.Conn]bool{}}
@@ -37,12 +40,12 @@ func newLink(t *testing.T, server string) *link {
 		l.setDown(true)
 	})
 	go func() {
-		for {
+		for n := 0; ; n++ {
 			client, err := listener.Accept()
 			if err != nil {
 				return
 			}
-			go l.carry(client, server)
+			go l.carry(client, servers[n%len(servers)])
 		}
 	}()
 	return l
@@ -65,11 +68,15 @@ func (l *link) carry(client net.Conn, address string) {
 		}
 	})
 	pump(server, client, func(sent []byte) {
-		if t := l.trap.Load(); t != nil && bytes.Contains(sent, t.marker) && l.trap.CompareAndSwap(t, nil) {
+		if t := l.trap.Load(); t != nil && t.matches(sent) && l.trap.CompareAndSwap(t, nil) {
 			t.spring(t.before)
 			awaited.Store(t)
 		}
 	})
+}
+
+func (t *trap) matches(sent []byte) bool {
+	return bytes.Contains(sent, t.marker) && (t.unless == nil || !bytes.Contains(sent, t.unless))
 }
 
 func (t *trap) spring(action func()) {

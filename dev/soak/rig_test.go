@@ -69,6 +69,9 @@ func newRig(t *testing.T, server *testdb.Server, d dataset, history uint64) *rig
 			require.NoError(t, r.snapshot.Remove())
 		}
 	})
+	if r.cluster != nil {
+		r.dsn = server.DSN(r.cluster.ReplicatedDatabase(t))
+	}
 	r.setUp(r.dsn)
 	r.live = &writer{route: r.newRoute(), spoolRoot: t.TempDir(), blocks: []string{"-s", fmt.Sprint(history)}}
 	r.backfill = &writer{route: r.newRoute(), spoolRoot: t.TempDir(), schema: d.backfillSchema}
@@ -82,10 +85,17 @@ func (r *rig) setUp(dsn string) {
 	if r.backfillSchema != "" {
 		harness.Run(r.t, "setup", r.pkg, "-s", fmt.Sprint(r.history), "--dsn", dsn)
 	}
+	if r.views {
+		r.makeViews(dsn)
+	}
 }
 
 func (r *rig) newRoute() *route {
-	toDatabase := newLink(r.t, r.server.Addr())
+	var addresses []string
+	for _, server := range r.servers() {
+		addresses = append(addresses, server.Addr())
+	}
+	toDatabase := newLink(r.t, addresses...)
 	dsn, err := url.Parse(r.dsn)
 	require.NoError(r.t, err)
 	dsn.Host = toDatabase.addr
@@ -144,8 +154,16 @@ func (r *rig) deleteSpool(w *writer) {
 	w.oldSpool = "" // Its owner is fenced for good, by design.
 }
 
+// top is the highest block that the dataset can take.
+func (r *rig) top() uint64 {
+	if r.views {
+		return r.chain.Final()
+	}
+	return r.chain.Head()
+}
+
 func (r *rig) holdsHead() bool {
-	head := r.chain.Canonical(r.chain.Head())
+	head := r.chain.Canonical(r.top())
 	hash, _ := scripted.Clock(head.Number, head.Fork)
 	rows, _ := harness.TryQuery(r.t.Context(), r.dsn, "SELECT 1 FROM _blocks_ WHERE hash = '"+hash+"'")
 	return len(rows) > 0
@@ -174,10 +192,12 @@ func (r *rig) check() {
 	harness.Run(r.t, append(sink, "--schema", r.backfillSchema, "-t", fmt.Sprint(r.filled))...)
 	undisturbed := harness.Start(r.t, append(sink, "-s", fmt.Sprint(r.history))...)
 	// By the ledger, since ClickHouse shows one table's rows before the next one's.
-	undisturbed.Until("it is at the head", func() bool { return harness.DatasetIn(r.t, fresh).Ranges.Hull().Stop > r.chain.Head() })
+	undisturbed.Until("it is at the head", func() bool { return harness.DatasetIn(r.t, fresh).Ranges.Hull().Stop > r.top() })
 	undisturbed.Kill()
 	for _, schema := range slices.Compact([]string{"", r.backfillSchema}) {
-		harness.RequireSame(r.t, harness.Dump(r.t, fresh, schema), harness.Dump(r.t, r.dsn, schema))
+		for _, dsn := range r.everyDSN() {
+			harness.RequireSame(r.t, r.dump(fresh, schema), r.dump(dsn, schema))
+		}
 	}
 	require.NoError(r.t, r.server.DropDatabase(fresh))
 }

@@ -32,12 +32,12 @@ func TestFaultsLeaveTheTablesOfAnUndisturbedRun(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			// The history is full about halfway, so that PostgreSQL meets the rest with its constraints being built, or built.
-			soak(t, newRig(t, c.server(t), c.dataset(t), uint64(*count/4+1)*roundSize))
+			soak(t, newRig(t, c.server(t), c.dataset(t), uint64(*count/4+1)*roundSize), faults)
 		})
 	}
 }
 
-func soak(t *testing.T, r *rig) {
+func soak(t *testing.T, r *rig, faults []fault) {
 	var deck []int
 	order := rand.New(rand.NewPCG(*seed, 1)) // The rig's own draws depend on timing.
 	for n := 1; n <= *count; n++ {
@@ -50,7 +50,7 @@ func soak(t *testing.T, r *rig) {
 		r.keepBusy()
 		time.Sleep(time.Duration(r.random.IntN(40)) * time.Millisecond) // So that it strikes at any point of the work.
 		// Not straight after a restore, or every restore would go back to the same block.
-		if r.snapshot == nil && r.random.IntN(4) == 0 {
+		if r.cluster == nil && r.snapshot == nil && r.random.IntN(4) == 0 {
 			r.takeSnapshot()
 		}
 		f.strike(r)
@@ -60,7 +60,7 @@ func soak(t *testing.T, r *rig) {
 	r.nextRound()
 	r.check()
 
-	held := span.Span{Stop: r.chain.Head() + 1}
+	held := span.Span{Stop: r.top() + 1}
 	if r.backfillSchema != "" {
 		held.Start = r.history
 	}
@@ -68,6 +68,8 @@ func soak(t *testing.T, r *rig) {
 	ledger := "_weir_ranges_"
 	if harness.IsClickHouse(r.dsn) {
 		ledger = "_weir_ledger_"
+	}
+	if harness.IsClickHouse(r.dsn) && r.cluster == nil {
 		harness.Query(t, r.dsn, "OPTIMIZE TABLE _weir_ledger_ FINAL")
 	}
 	records, err := strconv.Atoi(harness.Value(t, r.dsn, "SELECT count(*) FROM "+ledger))
