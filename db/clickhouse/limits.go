@@ -82,14 +82,14 @@ func (u *updater) doubtStrays(ctx context.Context, l *ledger.Ledger, tables *cat
 // nameDoubted lists the tables of a new doubt, and withdraws one that has none. On one server,
 // Weir sweeps its own tables, and its writers have been stopped, so a table that is empty will stay so.
 func (u *updater) nameDoubted(ctx context.Context, l *ledger.Ledger, tables *catalog) error {
-	parts, err := u.countParts(ctx, tables)
+	partitions, err := u.partitionsOf(ctx, tables)
 	if err != nil {
 		return err
 	}
 	own := tableNames(l.Layout)
 	for _, n := range tables.reached(tables.roots) {
 		stores := n.engine != "MaterializedView" && n.engine != "Null"
-		cleared := u.replicas == nil && (n.database == u.name && slices.Contains(own, n.name) || n.isMergeTree() && parts[n.tableID] == 0)
+		cleared := u.replicas == nil && (n.database == u.name && slices.Contains(own, n.name) || n.isMergeTree() && len(partitions[n.tableID]) == 0)
 		if stores && !cleared {
 			l.Doubt.Tables = append(l.Doubt.Tables, n.String())
 		}
@@ -102,13 +102,17 @@ func (u *updater) nameDoubted(ctx context.Context, l *ledger.Ledger, tables *cat
 
 // checkRemoved holds the user to their word, as far as Weir's own tables show. On replicas it deletes nothing itself.
 func (u *updater) checkRemoved(ctx context.Context, l *ledger.Ledger, blocks span.Set) error {
+	var statements []string
 	for _, table := range edits.Stored(l.Layout).Tables {
 		rows := u.table(table.Name) + ` WHERE ` + within(table, blocks)
 		if left, err := u.any(ctx, rows); err != nil {
 			return err
 		} else if left {
-			return ledger.Refusef("a table still has rows of the blocks in doubt: run DELETE FROM %s", rows)
+			statements = append(statements, "DELETE FROM "+rows)
 		}
+	}
+	if len(statements) > 0 {
+		return refuseUntil("some tables still have rows of the blocks in doubt", statements)
 	}
 	return nil
 }

@@ -119,5 +119,9 @@ func (d dataset) checkRepeatable(c *catalog, windows map[tableID]window, written
 			statements = append(statements, statement)
 		}
 	}
-	return ledger.Refusef("some tables would count a repeated insert twice. Run this, and then the same command again:\n%s;", strings.Join(statements, ";\n"))
+	return refuseUntil("some tables would count a repeated insert twice", statements)
+}
+
+func refuseUntil(why string, statements []string) error {
+	return ledger.Refusef("%s. Run this, and then the same command again:\n%s;", why, strings.Join(statements, ";\n"))
 }

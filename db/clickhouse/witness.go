@@ -29,11 +29,56 @@ type witness struct {
 }
 
 type mark struct {
+	UUID string `json:"uuid"`
 	// Parts grows by one with each part that is inserted.
 	Parts uint64 `json:"parts"`
+	// Newest is the partition that was written last, unless the table is empty or has a TTL.
+	Newest partition `json:"newest,omitzero"`
 	// Paths has a hash of each chain of views that leads to the table. Their names and UUIDs are part of a token.
-	Paths  []uint32 `json:"paths,omitempty"`
-	window window
+	Paths []uint32 `json:"paths,omitempty"`
+
+	window     window
+	partitions []partition
+}
+
+// partition has the lowest and the highest number of the inserted parts that its rows are merged from.
+type partition struct {
+	ID    string `json:"id"`
+	First int64  `json:"first"`
+	Last  int64  `json:"last"`
+}
+
+func markOf(n *node, w window, partitions []partition) mark {
+	m := mark{UUID: n.uuid, window: w, partitions: partitions}
+	if len(partitions) == 0 {
+		return m
+	}
+	if !hasTTL(n.definition) {
+		m.Newest = partitions[0]
+	}
+	whole := partitions[0]
+	for _, p := range partitions {
+		m.Parts += uint64(p.Last - p.First + 1)
+		whole.First, whole.Last = min(whole.First, p.First), max(whole.Last, p.Last)
+	}
+	if !n.isReplicated() { // Its partitions share one series of numbers.
+		m.Parts = uint64(whole.Last - whole.First + 1)
+	}
+	return m
+}
+
+// emptied reports whether the table has been truncated or replaced, and so has forgotten its tokens.
+func (m mark) emptied(was mark) bool {
+	kept := func(p partition) bool { return p.ID == was.Newest.ID && p.First <= was.Newest.Last }
+	return m.UUID != "" && (m.UUID != was.UUID || was.Newest.ID != "" && !slices.ContainsFunc(m.partitions, kept))
+}
+
+// rerouted reports whether rows have come to the table, and would now come by way of other views.
+func (m mark) rerouted(was mark) bool {
+	notIn := func(paths []uint32) func(uint32) bool {
+		return func(path uint32) bool { return !slices.Contains(paths, path) }
+	}
+	return m.Parts != was.Parts && slices.ContainsFunc(was.Paths, notIn(m.Paths)) && slices.ContainsFunc(m.Paths, notIn(was.Paths))
 }
 
 // observe returns a witness of all the catalog's tables that store rows.
@@ -43,7 +88,7 @@ func (d dataset) observe(ctx context.Context, c *catalog, windows map[tableID]wi
 			return now, err
 		}
 	}
-	parts, err := d.countParts(ctx, c)
+	partitions, err := d.partitionsOf(ctx, c)
 	if err != nil {
 		return now, err
 	}
@@ -52,8 +97,10 @@ func (d dataset) observe(ctx context.Context, c *catalog, windows map[tableID]wi
 		if !n.isMergeTree() {
 			return
 		}
-		m := now.Marks[n.String()]
-		m.Parts, m.window = parts[n.tableID], windows[n.tableID]
+		m, seen := now.Marks[n.String()]
+		if !seen {
+			m = markOf(n, windows[n.tableID], partitions[n.tableID])
+		}
 		if len(path) > 0 {
 			m.Paths = append(m.Paths, crc32.ChecksumIEEE([]byte(list(path, func(view *node) string { return view.String() + view.uuid }))))
 		}
@@ -72,27 +119,22 @@ func (d dataset) boot(ctx context.Context) ([]string, error) {
 	return []string{id}, d.exec(ctx, `INSERT INTO `+d.table(bootTable)+` SELECT `+literal(id))
 }
 
-// countParts returns how many inserted parts each table's rows are merged from, by their block numbers.
-// A replicated table numbers each partition by itself.
-func (d dataset) countParts(ctx context.Context, c *catalog) (map[tableID]uint64, error) {
-	var database, table proto.ColStr
-	var whole, summed proto.ColUInt64
+// partitionsOf returns each table's partitions, the one that was written last first.
+func (d dataset) partitionsOf(ctx context.Context, c *catalog) (map[tableID][]partition, error) {
 	var databases, names []string
 	for id := range c.byID {
 		databases, names = append(databases, id.database), append(names, id.name)
 	}
-	parts := map[tableID]uint64{}
-	err := d.query(ctx, `SELECT database, table, toUInt64(max(last) - min(first) + 1), toUInt64(sum(last - first + 1)) FROM (
-		SELECT database, table, min(min_block_number) AS first, max(max_block_number) AS last FROM system.parts
-		WHERE active AND database IN (`+list(databases, literal)+`) AND table IN (`+list(names, literal)+`) GROUP BY database, table, partition_id
-	) GROUP BY database, table`, func(i int) {
-		if n := c.byID[tableID{database.Row(i), table.Row(i)}]; n != nil {
-			if parts[n.tableID] = whole[i]; n.isReplicated() {
-				parts[n.tableID] = summed[i]
-			}
-		}
-	}, &database, &table, &whole, &summed)
-	return parts, err
+	partitions := map[tableID][]partition{}
+	var database, table, id proto.ColStr
+	var first, last proto.ColInt64
+	err := d.query(ctx, `SELECT database, table, partition_id, min(min_block_number), max(max_block_number) FROM system.parts
+		WHERE active AND database IN (`+list(databases, literal)+`) AND table IN (`+list(names, literal)+`) AND NOT startsWith(partition_id, 'patch-')
+		GROUP BY database, table, partition_id ORDER BY max(modification_time) DESC`, func(i int) {
+		of := tableID{database.Row(i), table.Row(i)}
+		partitions[of] = append(partitions[of], partition{id.Row(i), first[i], last[i]})
+	}, &database, &table, &id, &first, &last)
+	return partitions, err
 }
 
 // only returns w with the marks of some tables alone.
@@ -127,14 +169,12 @@ func (w witness) whyUnrepeatable(then witness) string {
 		return fmt.Sprintf("they were half written, and table %s has had too many inserts since to know them again", table)
 	}
 	for _, table := range slices.Sorted(maps.Keys(then.Marks)) {
-		was, is := then.Marks[table], w.Marks[table]
-		lacks := func(paths []uint32) func(uint32) bool {
-			return func(path uint32) bool { return !slices.Contains(paths, path) }
-		}
-		switch {
+		switch was, is := then.Marks[table], w.Marks[table]; {
 		case is.window.seconds > 0 && w.Time > then.Time+is.window.seconds:
 			return fmt.Sprintf("they were half written, too long ago for table %s to know them again", table)
-		case is.Parts != was.Parts && slices.ContainsFunc(was.Paths, lacks(is.Paths)) && slices.ContainsFunc(is.Paths, lacks(was.Paths)):
+		case is.emptied(was):
+			return fmt.Sprintf("they were half written when table %s was emptied or made anew", table)
+		case is.rerouted(was):
 			return fmt.Sprintf("they were half written when a materialized view that fills table %s was renamed or made anew", table)
 		}
 	}

@@ -2,6 +2,7 @@ package clickhousetest
 
 import (
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -64,8 +65,7 @@ func TestReplicas(t *testing.T) {
 		require.Contains(t, doubt, "blocks 42 are in doubt")
 		require.Contains(t, doubt, "`own`.`payments`")
 		id := idAfter(t, "--resolved", doubt)
-		require.Contains(t, r.setup("--resolved", id).Fails(), "still has rows")
-		r.sql(`DELETE FROM payments WHERE _block_number_ = 42`, `DELETE FROM _blocks_ WHERE number = 42`)
+		r.sql(regexp.MustCompile("DELETE FROM [^;]*").FindAllString(r.setup("--resolved", id).Fails(), -1)...)
 		r.setup("--resolved", id).Succeeds()
 		r.await(p.Again(), 44)
 		for _, replica := range cluster.Replicas {

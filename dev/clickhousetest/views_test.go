@@ -184,15 +184,24 @@ func TestACrashInMidInsertIsADoubt(t *testing.T) {
 	r.requirePaid(30)
 }
 
-func TestAViewThatIsMadeAnewUnderAnIntentIsADoubt(t *testing.T) {
-	r := withViews(t)
-	p := r.interrupt(30)
-	r.sql(`RENAME TABLE to_total TO renamed`)
-	doubt := p.Again().Fails()
-	require.Contains(t, doubt, "renamed or made anew")
-	r.resolve(doubt)
-	p.Again().Succeeds()
-	r.requirePaid(30)
+func TestAViewThatIsChangedUnderAnIntentIsADoubt(t *testing.T) {
+	for why, meddle := range map[string]func(*rig){
+		"renamed or made anew": func(r *rig) { r.sql(`RENAME TABLE to_total TO renamed`) },
+		"was emptied":          (*rig).rebuildViews,
+	} {
+		t.Run(why, func(t *testing.T) {
+			r := withViews(t)
+			r.sink("-t", "10").Succeeds()
+			p := r.interrupt(30)
+			require.Regexp(t, `begun +10-29 +half written`, r.status())
+			meddle(r)
+			doubt := p.Again().Fails()
+			require.Contains(t, doubt, why)
+			r.resolve(doubt)
+			p.Again().Succeeds()
+			r.requirePaid(30)
+		})
+	}
 }
 
 func TestOtherWritersWaitBeforeAnIntentLeavesItsWindow(t *testing.T) {
