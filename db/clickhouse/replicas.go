@@ -50,7 +50,7 @@ func (click *Database) findReplicas(ctx context.Context, d dataset) (*replicas, 
 		return &replicas{Cloud: true}, nil
 	}
 	r, cluster := &replicas{Cluster: click.cluster}, click.cluster
-	replicated, err := d.any(ctx, `system.databases WHERE engine = 'Replicated' AND name = `+literal(d.name))
+	replicated, err := d.isReplicated(ctx)
 	if replicated {
 		r.Cluster, cluster = "", d.name
 	}
@@ -68,6 +68,10 @@ func (click *Database) findReplicas(ctx context.Context, d dataset) (*replicas, 
 		return nil, ledger.Refusef("cluster %q has %d shards, and a dataset lives on the replicas of one: use a cluster of one shard", cluster, shards)
 	}
 	return r, nil
+}
+
+func (d dataset) isReplicated(ctx context.Context) (bool, error) {
+	return d.any(ctx, `system.databases WHERE engine = 'Replicated' AND name = `+literal(d.name))
 }
 
 // spread rewrites a statement for one server so that it makes the same on every replica.

@@ -72,6 +72,11 @@ func (d dataset) checkTables(ctx context.Context, change ledger.Change) error {
 	if err := edits.Stored(change.After.Layout).CheckClickHouse(); err != nil {
 		return ledger.Refusef("%w", err)
 	}
+	if replicated, err := d.isReplicated(ctx); err != nil {
+		return err
+	} else if replicated && d.replicas == nil {
+		return ledger.Refusef("the first release made this dataset in a Replicated database, where each replica got only some of the rows: load into another --schema")
+	}
 	found, err := d.describeWithColumns(ctx, tableNames(change.After.Layout))
 	if err != nil {
 		return err

@@ -201,10 +201,12 @@ func TestALoaderThatStallsAfterItsIntentCannotWriteMuchLater(t *testing.T) {
 	})
 	r.setup().Succeeds()
 	stalled := r.sink("-t", "2")
-	stalled.Until("it is in its first insert", func() bool {
-		return r.value(`SELECT count() FROM system.processes WHERE startsWith(query, concat('INSERT INTO `+"`', currentDatabase(), '`.`slow`"+`'))`) == "1"
-	})
+	inserting := func() bool {
+		return r.value(`SELECT count() FROM system.processes WHERE query LIKE concat('INSERT INTO _', currentDatabase(), '_._slow%')`) == "1"
+	}
+	stalled.Until("it is in its first insert", inserting)
 	stalled.Signal(syscall.SIGSTOP)
+	stalled.Until("there is no insert for a takeover to kill", func() bool { return !inserting() })
 	closed := time.After(35 * time.Second)
 	r.sink("-t", "2").Succeeds()
 	r.sql(`TRUNCATE TABLE late`) // It forgets its tokens, as after many inserts.

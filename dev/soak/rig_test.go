@@ -104,7 +104,11 @@ func (r *rig) newRoute() *route {
 }
 
 func (r *rig) start(w *writer) {
-	args := []string{"extractor", r.pkg, "-e", r.chain.Endpoint(), "--loader", w.toLoader.addr, "--spool-dir", w.spoolRoot, "--schema", w.schema, "--db-write-max-size", "8KB"}
+	size := "8KB"
+	if r.views && w == r.live {
+		size = "128KB" // A commit feeds many tables, so a backlog would take long to drain.
+	}
+	args := []string{"extractor", r.pkg, "-e", r.chain.Endpoint(), "--loader", w.toLoader.addr, "--spool-dir", w.spoolRoot, "--schema", w.schema, "--db-write-max-size", size}
 	w.Process = harness.Start(r.t, append(args, w.blocks...)...)
 }
 
