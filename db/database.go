@@ -89,6 +89,16 @@ type Database interface {
 	// that Update returns, the ranges of other writers may have moved on already.
 	Update(ctx context.Context, schema string, update func(*ledger.Ledger) error) (*ledger.Ledger, error)
 
+	// Drop removes the dataset with that id: the tables, views and ledger that Weir made,
+	// and the schema too if Weir made that and nothing else is in it. It takes a dataset
+	// that has lost a table. It refuses, and changes nothing, while a view of a user's is
+	// fed by one of those tables. A schema with no dataset gives [ledger.ErrNoDataset],
+	// and one with another is refused.
+	//
+	// It calls last before the ledger goes, and fails if that does. A Drop that fails can be
+	// repeated, and until then the ledger holds no block that lacks a row.
+	Drop(ctx context.Context, schema, id string, last func() error) error
+
 	// WriteNotes adds some notes, or none, to a revision, and leaves the ledger as it
 	// is. It refuses a schema that has no dataset.
 	//

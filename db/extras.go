@@ -32,7 +32,10 @@ type View struct {
 // Index has a table and a name that are not quoted. Definition is what follows the table in CREATE INDEX.
 type Index struct{ Table, Name, Definition string }
 
-const commentFormat = "Made by Weir: views of version %d"
+// Signature begins the comment of each schema and view that Weir has made.
+const Signature = "Made by Weir"
+
+const commentFormat = Signature + ": views of version %d"
 
 // Comment is what each view says of itself.
 func (e Extras) Comment() string { return fmt.Sprintf(commentFormat, e.Version) }

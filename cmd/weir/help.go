@@ -15,7 +15,7 @@ const fewFlags = 10
 // helpGroups are the headings of a longer list, each with its flags. The first is what most runs need.
 var helpGroups = []struct{ heading, flags string }{
 	{"Main flags", "dsn loader endpoint blocks chain schema start-block stop-block listen rpc repair follow print json"},
-	{"What to check", "sample all rpc-rate rpc-batch max-lag checkpoint damaged-only drop-extra-events add-checksums package"},
+	{"What to check", "sample all rpc-rate rpc-batch max-lag checkpoint damaged-only drop-extra-events add-checksums accept-counts package"},
 	{"The module and its tables", "network params proto-file-override bytes-encoding allow-additions skip-row-check trust-override lossy-text unbounded"},
 	{"Pools that the source does not show", "pools replace-pools new-pools-only"},
 	{"The endpoint", "plaintext insecure header api-key-envvar api-token-envvar compression endpoint-chain first-block " +

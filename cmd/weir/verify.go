@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
+	"github.com/weir-data/weir/db"
 	"github.com/weir-data/weir/pkg/edits"
 	"github.com/weir-data/weir/pkg/ledger"
 	"github.com/weir-data/weir/pkg/span"
@@ -26,7 +27,7 @@ type verifyFlags struct {
 	maxLag     time.Duration
 	checkpoint string
 
-	damagedOnly, addChecksums bool
+	damagedOnly, addChecksums, acceptCounts bool
 }
 
 func newVerifyCommand(a *app) *cobra.Command {
@@ -48,6 +49,7 @@ compares every row. It prints a line for each finding, and exits 0 only if there
 	f.register(flags)
 	flags.BoolVar(&f.damagedOnly, "damaged-only", false, "with --repair, stream only the blocks that are found damaged with no source")
 	flags.BoolVar(&f.addChecksums, "add-checksums", false, "with a source, give checksums to the blocks that have none and match it")
+	flags.BoolVar(&f.acceptCounts, "accept-counts", false, "for a SQL package, first take the number of rows that each table has now for right")
 	flags.BoolVar(&f.follow, "follow", false, "go on checking blocks as they become final")
 	flags.DurationVar(&f.maxLag, "max-lag", 0, "fail if the last final block is older than this (default 1h with --follow, and else no limit)")
 	flags.StringVar(&f.checkpoint, "checkpoint", "", "with --follow, a `file` that keeps what has passed, so that a restart goes on from there")
@@ -68,7 +70,7 @@ func (f *verifyFlags) checkMode() error {
 	if f.repair {
 		return errors.New("--follow does not repair: run `weir verify --repair` beside it")
 	}
-	return cmp.Or(f.check(), refuseTyped(f.flags, "with --follow", "stop-block", "add-checksums"))
+	return cmp.Or(f.check(), refuseTyped(f.flags, "with --follow", "stop-block", "add-checksums", "accept-counts"))
 }
 
 func (f *verifyFlags) verify(ctx context.Context, a *app, out io.Writer) error {
@@ -88,21 +90,23 @@ func (f *verifyFlags) verify(ctx context.Context, a *app, out io.Writer) error {
 		return err
 	}
 	switch {
+	case edits.In(d.Layout):
+		err = f.readyForTables(ctx, d)
+	case f.acceptCounts:
+		err = errors.New("--accept-counts is for a SQL package: leave it out")
 	case !f.hasSource():
 		err = refuseTyped(f.flags, "without a source", "chain")
-	case edits.In(d.Layout):
-		err = refuseTyped(f.sourceGroup, "on a dataset whose tables SQL has made")
 	case f.addChecksums:
 		err = d.upgrade(ctx)
 	}
 	if err != nil {
 		return err
 	}
-	checker, err := f.checker(ctx, a, d, f.hasSource() && !edits.In(d.Layout), out)
+	checker, err := f.checker(ctx, a, d, f.hasSource(), out)
 	if err != nil {
 		return err
 	}
-	checker.AddChecksums = f.addChecksums
+	checker.AddChecksums, checker.WholeTables = f.addChecksums, f.whole()
 	if !f.follow {
 		return f.once(ctx, a, d, checker, blocks, out)
 	}
@@ -113,6 +117,27 @@ func (f *verifyFlags) verify(ctx context.Context, a *app, out io.Writer) error {
 	result, err := follower.Run(ctx)
 	printChecked(out, result, checker.Source != nil)
 	return cmp.Or(err, d.failOn(result.Findings))
+}
+
+// whole reports whether all of the dataset is to be checked, once.
+func (f *verifyFlags) whole() bool {
+	return !f.follow && !f.run.source.blocks.Start.Given && !f.run.source.blocks.Stop.Given
+}
+
+// readyForTables takes the flags for a dataset whose tables SQL has made.
+func (f *verifyFlags) readyForTables(ctx context.Context, d *openDataset) error {
+	prover, replays := d.loader.database.(db.Prover)
+	switch err := refuseTyped(f.flags, "on a dataset whose tables SQL has made", "chain", "add-checksums"); {
+	case err != nil:
+		return err
+	case !replays && (f.hasSource() || f.acceptCounts):
+		return fmt.Errorf("on %s, tables that SQL has made are neither counted nor replayed: give no source, and no --accept-counts", d.rows.Name)
+	case f.hasSource() && !f.whole():
+		return errors.New("tables that SQL has made are replayed from their first block to their last final one: leave out -s, -t and --follow, or the source")
+	case f.acceptCounts:
+		return prover.AcceptCounts(ctx, d.schema)
+	}
+	return nil
 }
 
 func (f *verifyFlags) once(ctx context.Context, a *app, d *openDataset, checker verify.Checker, blocks span.Span, out io.Writer) error {
@@ -137,6 +162,8 @@ func (f *verifyFlags) once(ctx context.Context, a *app, d *openDataset, checker 
 		err = d.failOn(result.Findings)
 	case len(result.Checked) == 0:
 		err = errors.New("nothing was checked: the dataset has no final block in that range")
+	case first.Source != nil && result.Compared == 0 && edits.In(d.Layout):
+		err = errors.New("nothing was compared: no table can be replayed")
 	case first.Source != nil && result.Compared == 0:
 		err = errors.New("nothing was compared: the source has none of those blocks")
 	}
@@ -156,7 +183,9 @@ func printChecked(out io.Writer, r verify.Result, withSource bool) {
 	if r.Events > 0 {
 		fmt.Fprintf(out, " and %s", countOf(r.Events, "event"))
 	}
-	if withSource {
+	if r.Replayed > 0 {
+		fmt.Fprintf(out, ", and compared %s with a replay of the source", countOf(r.Replayed, "table"))
+	} else if withSource {
 		fmt.Fprintf(out, ", and compared %s with the source", countOf(r.Compared, "block"))
 	}
 	fmt.Fprintf(out, ": %s.\n", countOf(r.Findings, "finding"))
@@ -177,7 +206,10 @@ func countOf(n uint64, noun string) string {
 
 // failOn offers no repair where there is none.
 func (d *openDataset) failOn(findings uint64) error {
-	if findings > 0 && d.CheckRepairable() != nil {
+	switch _, accepts := d.loader.database.(db.Prover); {
+	case findings > 0 && accepts && edits.In(d.Layout):
+		return fmt.Errorf("%s: restore the schema or load into another; if you added or removed those rows yourself, give --accept-counts (docs/verify.md)", countOf(findings, "finding"))
+	case findings > 0 && d.CheckRepairable() != nil:
 		return errors.New(countOf(findings, "finding"))
 	}
 	return failOn(findings)

@@ -17,7 +17,7 @@ const (
 	rangesView  = ownPrefix + "ranges_"
 	leaseColumn = "_lease_"
 	// viewComment tells Weir's views from somebody else's of the same name.
-	viewComment = "Made by Weir: the latest row for each key"
+	viewComment = db.Signature + ": the latest row for each key"
 
 	// By default ClickHouse syncs nothing, and a record could outlive its rows in a power cut.
 	durable = "fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1"

@@ -89,12 +89,16 @@ func (c *chunkColumn) DecodeColumn(r *proto.Reader, rows int) (err error) {
 
 var quoted = regexp.MustCompile(quotedName + `|'(?:[^'\\]|\\.)*'`)
 
+func hasTTL(definition string) bool {
+	return strings.Contains(quoted.ReplaceAllString(definition, ""), " TTL ")
+}
+
 // Expiring implements db.Expirer.
 func (click *Database) Expiring(ctx context.Context, database string, layout schema.Layout) (names []string, err error) {
 	err = click.conns.with(ctx, func(c *conn) error {
 		found, err := dataset{conn: c, name: database}.describe(ctx, tableNames(layout)...)
 		for _, t := range layout.Tables {
-			if found[t.Name] != nil && strings.Contains(quoted.ReplaceAllString(found[t.Name].definition, ""), " TTL ") {
+			if found[t.Name] != nil && hasTTL(found[t.Name].definition) {
 				names = append(names, t.Name)
 			}
 		}

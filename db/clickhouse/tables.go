@@ -8,6 +8,7 @@ import (
 	"github.com/ClickHouse/ch-go"
 	"github.com/ClickHouse/ch-go/proto"
 
+	"github.com/weir-data/weir/db"
 	"github.com/weir-data/weir/pkg/edits"
 	"github.com/weir-data/weir/pkg/ledger"
 	"github.com/weir-data/weir/pkg/schema"
@@ -177,7 +178,7 @@ func (d dataset) createDatabase(ctx context.Context) error {
 	if err != nil || exists && (d.replicas == nil || d.replicas.Cluster == "") {
 		return err
 	}
-	return d.execAll(ctx, []string{createDatabase(d.name)})
+	return d.execAll(ctx, []string{createDatabase(d.name) + " COMMENT " + literal(db.Signature)})
 }
 
 // makeTables adds and alters what change does. An update that failed may have made some of it.

@@ -35,7 +35,7 @@ func (pg *Database) Apply(ctx context.Context, s db.Segment) (record ledger.Rang
 				return err
 			}
 		}
-		if err := pg.writeRows(ctx, tx, s, record.ReversibleFrom); err != nil {
+		if err := pg.counting(ctx, r, s.Layout, func() error { return pg.writeRows(ctx, tx, s, record.ReversibleFrom) }); err != nil {
 			return err
 		}
 		if final := (span.Span{Start: wasReversible, Stop: min(record.ReversibleFrom, s.Step.From.Next)}); !final.Empty() && edits.In(s.Layout) {

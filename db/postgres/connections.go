@@ -82,7 +82,10 @@ func (t transaction) Rollback(ctx context.Context) error {
 	return t.Tx.Rollback(ctx)
 }
 
-var reading = pgx.TxOptions{IsoLevel: pgx.ReadCommitted, AccessMode: pgx.ReadOnly}
+var (
+	reading   = pgx.TxOptions{IsoLevel: pgx.ReadCommitted, AccessMode: pgx.ReadOnly}
+	oneMoment = pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}
+)
 
 // Query reads. As with pgx, its error is also that of the rows.
 func (p *connections) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {

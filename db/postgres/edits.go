@@ -53,7 +53,7 @@ func (pg *Database) readyForEdits(ctx context.Context, r records, change ledger.
 				return err
 			}
 		}
-		if err := editor.CreateJournal(ctx, r.tx, r.schema); err != nil {
+		if err := editor.CreateTables(ctx, r.tx, r.schema); err != nil {
 			return err
 		}
 		if err := execAll(ctx, r.tx, createAside(r.schema)); err != nil {
@@ -65,13 +65,23 @@ func (pg *Database) readyForEdits(ctx context.Context, r records, change ledger.
 
 // removeBlocks takes back what some blocks have written.
 func (pg *Database) removeBlocks(ctx context.Context, r records, layout schema.Layout, blocks span.Span) error {
-	if err := deleteBlocks(ctx, r.tx, r.schema, edits.Stored(layout), blocks); err != nil {
-		return fmt.Errorf("delete from the dataset's tables: %w", err)
-	}
+	return pg.counting(ctx, r, layout, func() error {
+		if err := deleteBlocks(ctx, r.tx, r.schema, edits.Stored(layout), blocks); err != nil {
+			return fmt.Errorf("delete from the dataset's tables: %w", err)
+		}
+		if !edits.In(layout) {
+			return nil
+		}
+		return pg.editor.Undo(ctx, r.tx, r.schema, blocks)
+	})
+}
+
+// counting runs write, and keeps count of the rows in the tables that have no checksums.
+func (pg *Database) counting(ctx context.Context, r records, layout schema.Layout, write func() error) error {
 	if !edits.In(layout) {
-		return nil
+		return write()
 	}
-	return pg.editor.Undo(ctx, r.tx, r.schema, blocks)
+	return pg.editor.Counting(ctx, r.tx, r.schema, write)
 }
 
 // SetUp implements db.Editor.
@@ -107,7 +117,13 @@ func (pg *Database) runScript(ctx context.Context, r records, script db.Script, 
 	if err := r.createSchema(ctx); err != nil {
 		return err
 	}
-	if err := execScript(ctx, r.tx, r.schema, script); err != nil {
+	run := func() error { return execScript(ctx, r.tx, r.schema, script) }
+	if l.Exists() {
+		err = editor.Amending(ctx, r.tx, r.schema, run)
+	} else {
+		err = run()
+	}
+	if err != nil {
 		return err
 	}
 	return r.lockDataset(ctx) // For its timeouts, which the end of the script has reset.

@@ -2,7 +2,8 @@
 // range's record commit in one transaction, which locks the record first.
 //
 // Nothing here outlives a transaction, neither locks, settings nor prepared
-// statements, so it works behind PgBouncer in transaction mode.
+// statements, so it works behind PgBouncer in transaction mode. Only a replay's
+// temporary tables do, where there is no pooler.
 package postgres
 
 import (
@@ -28,7 +29,7 @@ var Driver = db.Driver{Dialect: dialect, Schemes: []string{"postgres", "postgres
 
 var dialect = db.Dialect{Database: loaderv1.Database_DATABASE_POSTGRES, Format: codec.Postgres, Name: "postgres", Quote: quoteName, TableName: schema.Table.PostgresName}
 
-// Database implements db.Database, db.Constrainer and db.Editor.
+// Database implements db.Database, db.Constrainer, db.Editor, db.Counter and db.Prover.
 type Database struct {
 	conns         *connections
 	defaultSchema defaultSchema

@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/weir-data/weir/db"
 	"github.com/weir-data/weir/pkg/ledger"
 	"github.com/weir-data/weir/pkg/span"
 )
@@ -56,7 +57,7 @@ func (r records) createSchema(ctx context.Context) error {
 	if err := r.tx.QueryRow(ctx, `SELECT EXISTS (SELECT FROM pg_namespace WHERE nspname = $1)`, r.schema).Scan(&exists); err != nil || exists {
 		return err
 	}
-	return execAll(ctx, r.tx, `CREATE SCHEMA `+pgx.Identifier{r.schema}.Sanitize())
+	return execAll(ctx, r.tx, `CREATE SCHEMA `+quoteName(r.schema), `COMMENT ON SCHEMA `+quoteName(r.schema)+` IS '`+db.Signature+`'`)
 }
 
 func (r records) create(ctx context.Context) error {

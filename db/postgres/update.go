@@ -21,8 +21,7 @@ func (pg *Database) Schemas(ctx context.Context) ([]string, error) {
 
 // Read implements db.Database.
 func (pg *Database) Read(ctx context.Context, schema string) (l *ledger.Ledger, err error) {
-	snapshot := pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}
-	err = pgx.BeginTxFunc(ctx, pg.conns, snapshot, func(tx pgx.Tx) error {
+	err = pgx.BeginTxFunc(ctx, pg.conns, oneMoment, func(tx pgx.Tx) error {
 		l, err = records{tx, schema}.read(ctx)
 		return err
 	})

@@ -99,5 +99,18 @@ func TestReplicas(t *testing.T) {
 			require.Equal(t, harness.Query(t, alone, pools), harness.Query(t, replica.DSN(name), pools))
 			harness.Run(t, "verify", "--dsn", replica.DSN(name))
 		}
+		harness.Run(t, "drop", "--dsn", cluster.DSN(name), "--schema", name, "--yes")
+		for _, replica := range cluster.Replicas {
+			require.Empty(t, harness.Query(t, replica.DSN(name), `SELECT name FROM system.tables WHERE database = currentDatabase()`))
+		}
+	})
+
+	t.Run("a drop reaches every replica", func(t *testing.T) {
+		r := newPayments(t, first.DSN("default"), 1)
+		r.sink("-t", "10", "--cluster", "default", "--schema", "doomed").Succeeds()
+		harness.Run(t, "drop", "--dsn", cluster.Replicas[1].DSN("default"), "--schema", "doomed", "--yes")
+		for _, replica := range cluster.Replicas {
+			require.Empty(t, harness.Query(t, replica.DSN("default"), `SELECT name FROM system.databases WHERE name = 'doomed'`))
+		}
 	})
 }

@@ -85,7 +85,10 @@ func TestASchemaLoadsUnchangedInPartsAndThroughAReplay(t *testing.T) {
 	r.await(r.sink(), 40)
 	r.requireShop()
 	require.NotContains(t, r.status(), "block order")
-	harness.Run(t, "verify", "--dsn", r.dsn)
+	checked := harness.Run(t, "verify", "--dsn", r.dsn)
+	for _, leftOut := range []string{"stock, whose engine merges rows", "ticks, whose engine keeps no rows", "sales, since on ClickHouse Weir keeps no count"} {
+		require.Contains(t, checked, "Not checked: table "+leftOut)
+	}
 }
 
 func TestAScriptThatFailsNamesItsLine(t *testing.T) {

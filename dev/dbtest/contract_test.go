@@ -42,6 +42,7 @@ var contract = map[string][]cases{
 	"Schemas":       {schemasCases},
 	"Read":          {readCases},
 	"Update":        {updateCases, tableCases, attemptCases},
+	"Drop":          {dropCases},
 	"WriteNotes":    {writeNotesCases},
 	"ReadNotes":     {readNotesCases},
 	"ReadRows":      {readRowsCases},

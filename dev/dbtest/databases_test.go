@@ -36,7 +36,7 @@ type backend struct {
 	query  func(ctx context.Context, dsn, statement string) ([][]string, error)
 	escape *strings.Replacer // for a name in double quotes
 	// In these statements @ stands for the schema. setFormat changes the ledger's, and insertItem adds a user's row to a block.
-	createSchema, dropSchema, setFormat, insertItem string
+	createSchema, dropSchema, setFormat, insertItem, feedView string
 	// onlyReads spares the suite a fault at messages that can change nothing. It may always say no.
 	onlyReads func(message []byte) bool
 }
@@ -49,6 +49,7 @@ var backends = map[string]backend{
 		createSchema: `CREATE SCHEMA @`, dropSchema: `DROP SCHEMA IF EXISTS @ CASCADE`,
 		setFormat:  `UPDATE @._weir_dataset_ SET format = %d`,
 		insertItem: `INSERT INTO @.items (_block_number_, _block_timestamp_, label) VALUES (%d, now(), 'theirs')`,
+		feedView:   `CREATE MATERIALIZED VIEW @.fed AS SELECT label FROM @.items`,
 		onlyReads:  func([]byte) bool { return false }, // A SELECT may take a lock.
 	},
 	"clickhouse": {
@@ -58,6 +59,7 @@ var backends = map[string]backend{
 		createSchema: `CREATE DATABASE @`, dropSchema: `DROP DATABASE IF EXISTS @`,
 		setFormat:  `INSERT INTO @._weir_ledger_ SELECT 0, 18446744073709551615, 0, '{"format": %d}'`,
 		insertItem: `INSERT INTO @.items (_block_number_, _block_timestamp_, _row_id_, label) VALUES (%d, 1700000000, 99, 'theirs')`,
+		feedView:   `CREATE MATERIALIZED VIEW @.fed ENGINE = Null AS SELECT label FROM @.items`,
 		onlyReads: func(message []byte) bool {
 			const query, data = 1, 2 // The first byte of a packet.
 			return message[0] != data && (message[0] != query || bytes.Contains(message, []byte("SELECT ")))

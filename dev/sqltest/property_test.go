@@ -85,6 +85,9 @@ func TestRandomChangesGiveTheTablesOfOneStatementEach(t *testing.T) {
 					check()
 				}
 			}
+			check()
+			// Some blocks are not final, and the tables have been through every kind of change.
+			require.Contains(t, r.run("verify", "-e", r.chain.Endpoint()), "with a replay of the source: 0 findings")
 			r.finalize()
 			check()
 			require.Equal(t, "0", r.value(`SELECT (SELECT count(*) FROM _weir_undo_) + (SELECT count(*) FROM _weir_undo_tables_)`), "finality prunes the journal")

@@ -42,7 +42,7 @@ func TestOnlySetupRunsThePackagesScriptAndOnlyOnce(t *testing.T) {
 	r.run("setup")
 	r.run("sink", r.toFinality())
 	assert.Equal(t, "(a,1) (seed,0)", r.rows("notes"))
-	assert.Contains(t, r.run("verify"), "Not checked: the rows of your own tables")
+	assert.Contains(t, r.run("verify"), "Not checked: the values in your own tables")
 }
 
 func TestAScriptMayHaveWhatPsqlWouldSplitRightly(t *testing.T) {

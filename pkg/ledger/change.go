@@ -22,6 +22,9 @@ type Change struct {
 
 // Plan runs update on a copy of l at the given epoch, and returns what changed.
 func (l *Ledger) Plan(epoch uint64, update func(*Ledger) error) (Change, error) {
+	if l.Dropping {
+		return Change{}, Refusef("the dataset is half dropped: run `weir drop` again")
+	}
 	after := l.Clone()
 	after.Epoch = epoch
 	if err := update(after); err != nil {

@@ -61,6 +61,8 @@ type Dataset struct {
 	Doubt       *Doubt      `json:"doubt,omitempty"`
 	// Scripts has the SHA-256 of each script that `weir setup` has run, so that none runs twice.
 	Scripts []string `json:"scripts,omitempty"`
+	// Dropping says that a database with no transactions has begun to remove the tables.
+	Dropping bool `json:"dropping,omitempty"`
 }
 
 // Module says what fills a dataset.

@@ -23,6 +23,17 @@ func (l *Ledger) CheckSpool(datasetID string) error {
 	return Refusef("the dataset that this spool belongs to has vanished, and another is in its place. " + afresh)
 }
 
+// CheckIs fails unless l is that of the dataset with that id.
+func (l *Ledger) CheckIs(id string) error {
+	switch {
+	case !l.Exists():
+		return ErrNoDataset
+	case l.ID != id:
+		return Refusef("another dataset has just taken its place: run the command again")
+	}
+	return nil
+}
+
 // Open makes l the dataset d, or refuses with the difference if it is another.
 // With allowAdditions, a version of the module under which the old rows can stay is taken on.
 func (l *Ledger) Open(d Dataset, allowAdditions bool) error {

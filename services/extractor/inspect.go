@@ -28,28 +28,31 @@ type Inspected struct {
 
 // Print writes the rows to out as JSON lines.
 func (in Inspection) Print(ctx context.Context, blocks span.Set, out io.Writer) error {
-	derived, err := in.Module.Schema()
-	if err != nil {
-		return err
-	}
-	plan, err := codec.Compile(derived, codec.JSON)
-	if err != nil {
-		return err
-	}
 	for _, s := range blocks {
-		if err := in.each(ctx, s, rowFormat{Plan: plan}, func(ev *event) error {
-			return ev.rows.Chunks(func(table, _ int, lines []byte) error {
-				if table == 0 {
-					return nil // _blocks_ is Weir's table, not the module's.
-				}
-				_, err := out.Write(lines)
-				return err
-			})
+		if err := in.Rows(ctx, s, codec.JSON, func(table, _ int, lines []byte) error {
+			if table == 0 {
+				return nil // _blocks_ is Weir's table, not the module's.
+			}
+			_, err := out.Write(lines)
+			return err
 		}); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// Rows yields the chunks of some blocks, in order.
+func (in Inspection) Rows(ctx context.Context, blocks span.Span, format codec.Format, yield func(table, rows int, data []byte) error) error {
+	derived, err := in.Module.Schema()
+	if err != nil {
+		return err
+	}
+	plan, err := codec.Compile(derived, format)
+	if err != nil {
+		return err
+	}
+	return in.each(ctx, blocks, rowFormat{Plan: plan}, func(ev *event) error { return ev.rows.Chunks(yield) })
 }
 
 // Sum yields each block that the source sends, with the sums of its rows in a database's format.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/weir-data/weir/db"
 	"github.com/weir-data/weir/pkg/checksum"
+	"github.com/weir-data/weir/pkg/edits"
 	"github.com/weir-data/weir/pkg/ledger"
 	"github.com/weir-data/weir/pkg/schema"
 	"github.com/weir-data/weir/pkg/span"
@@ -19,6 +20,14 @@ const lookBack = 1000
 
 // checkLastRows refuses to build on ranges whose tables are older than their ledger.
 func (s *Server) checkLastRows(ctx context.Context, name string, l *ledger.Ledger, wanted span.Span) error {
+	if prover, ok := s.db.(db.Prover); ok && edits.In(l.Layout) {
+		problem, err := prover.FindStale(ctx, name)
+		if problem != "" {
+			return ledger.Refusef("%s, as after a restore of tables that are older than their ledger: restore both from one moment. "+
+				"If the rows were removed on purpose, run `weir verify --accept-counts`", problem)
+		}
+		return err
+	}
 	if l.Constraints.NoBlockIndex {
 		s.log.InfoContext(ctx, "not checking that the tables have their last rows, since they have no block index", "schema", name)
 		return nil

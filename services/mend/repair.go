@@ -1,7 +1,7 @@
 // Package mend is work on a dataset that drives an extractor and a loader.
 //
 // A [Repair] loads damaged blocks again, beside whatever else is writing, and checks them once more.
-// [Reload] replaces blocks with the output of another version.
+// [Reload] replaces blocks with the output of another version, and [Drop] removes a dataset with its spools.
 package mend
 
 import (

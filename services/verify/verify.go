@@ -40,6 +40,8 @@ type Result struct {
 	Reversible uint64
 	// LeftOut says what else could not be checked.
 	LeftOut []string
+	// Replayed counts the user's tables that were made afresh from a source, and compared.
+	Replayed uint64
 	// Summed counts the blocks that were given checksums.
 	Summed uint64
 
@@ -59,6 +61,8 @@ type Checker struct {
 	Source *Source
 	// AddChecksums gives them to the blocks that have none, and match the source.
 	AddChecksums bool
+	// WholeTables also checks the user's tables in a dataset of edits, whose rows belong to no one block.
+	WholeTables bool
 	// Report is given each finding as it is made.
 	Report func(Finding)
 }
@@ -122,21 +126,22 @@ func (r *Run) checkHeld(ctx context.Context) (err error) {
 	if err := r.reportOutdated(ctx); err != nil {
 		return err
 	}
-	if err := r.checkAlone(ctx); err != nil || c.Source == nil {
+	switch err := r.checkAlone(ctx); {
+	case err != nil:
 		return err
+	case edits.In(r.Ledger.Layout):
+		return r.checkTables(ctx)
+	case c.Source != nil:
+		return r.compare(ctx)
 	}
-	return r.compare(ctx)
+	return nil
 }
 
 func (r *Run) sayWhatIsLeftOut() {
-	if edits.In(r.Ledger.Layout) {
-		r.leaveOut("the rows of your own tables, so a row that is missing, added or changed there is not found; only the ledger and _blocks_ are read")
-		return
-	}
 	for _, table := range r.expiring {
 		r.leaveOut("table %s, whose TTL removes rows", table)
 	}
-	if r.checker.Source != nil {
+	if r.checker.Source != nil || edits.In(r.Ledger.Layout) {
 		return
 	}
 	const fix = "give a source, and --add-checksums"

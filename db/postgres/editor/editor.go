@@ -7,7 +7,10 @@
 // While a block is not final, triggers copy each row that it adds or removes into a journal
 // (journal.go), whatever wrote the row. An undo puts back what the journal says (undo.go).
 //
-// Everything happens in the caller's transaction, and nothing outlives it.
+// Each table's rows are counted as they come and go (counts.go), which a check compares with the table (check.go).
+// A replay applies a source's edits to copies of the tables (replay.go), and compares those (original.go).
+//
+// Everything else happens in the caller's transaction, and nothing outlives it.
 package editor
 
 import (
@@ -38,6 +41,9 @@ type Editor struct {
 	WriteMode db.WriteMode
 	// Lasts reports whether an error is the server's answer to a statement, and would be again.
 	Lasts func(error) bool
+
+	// takes, if set, chooses the edits to apply.
+	takes func(*Catalog, *edits.Edit) bool
 
 	catalogs sync.Map // schema name -> *Catalog
 	applying atomic.Int64
@@ -118,6 +124,9 @@ func (a *applier) applyChunk(ctx context.Context, chunk db.Chunk) error {
 		e := &r.Edit
 		if !a.begun || e.Block != a.block {
 			a.beginBlock(e.Block)
+		}
+		if a.takes != nil && !a.takes(a.catalog, e) {
+			continue
 		}
 		s, values, err := a.shapes.resolve(e)
 		if err != nil {

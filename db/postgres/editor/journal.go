@@ -65,9 +65,15 @@ func journalBlock(schema string, block uint64) string {
 
 func qualify(schema, name string) string { return pgx.Identifier{schema, name}.Sanitize() }
 
-// CreateJournal makes a new dataset's journal.
-func CreateJournal(ctx context.Context, tx pgx.Tx, schema string) error {
-	_, err := tx.Exec(ctx, fmt.Sprintf(createJournal, qualify(schema, journalName), qualify(schema, headersName)))
+// CreateTables makes a new dataset's journal and counts.
+func CreateTables(ctx context.Context, tx pgx.Tx, schema string) error {
+	_, err := tx.Exec(ctx, fmt.Sprintf(createJournal, qualify(schema, journalName), qualify(schema, headersName))+";\n"+fmt.Sprintf(createCounts, qualify(schema, countsName)))
+	return err
+}
+
+// DropTriggers takes the journal's off the tables. Only by way of their function can a role that does not own those.
+func DropTriggers(ctx context.Context, tx pgx.Tx, schema string) error {
+	_, err := tx.Exec(ctx, `DROP FUNCTION IF EXISTS `+qualify(schema, journalName)+`() CASCADE`)
 	return err
 }
 
@@ -204,6 +210,18 @@ func (c *Catalog) describeJournal(ctx context.Context, tx pgx.Tx, blocks span.Sp
 		_, err = tx.Exec(ctx, `INSERT INTO `+table+` SELECT * FROM json_populate_recordset(NULL::`+table+`, $1::json)`, string(encoded))
 	}
 	return err
+}
+
+// journalOf returns what the journal has of some blocks and of the tables that are still there, the last block first.
+func (c *Catalog) journalOf(ctx context.Context, tx pgx.Tx, start, stop uint64) (journal []images, _ error) {
+	rows, _ := tx.Query(ctx, `SELECT block, relation, name, columns, numbers FROM `+qualify(c.schema, headersName)+within+` ORDER BY block DESC, relation`, start, stop)
+	headers, err := pgx.CollectRows(rows, pgx.RowToStructByPos[header])
+	for _, h := range headers {
+		if m, exists := c.imagesOf(h); exists {
+			journal = append(journal, m)
+		}
+	}
+	return journal, err
 }
 
 // Prune empties the journal of some blocks.

@@ -41,19 +41,14 @@ func (ed *Editor) Undo(ctx context.Context, tx pgx.Tx, schema string, blocks spa
 	if err != nil {
 		return err
 	}
-	rows, _ := tx.Query(ctx, `SELECT block, relation, name, columns, numbers FROM `+qualify(schema, headersName)+within+` ORDER BY block DESC, relation`, blocks.Start, blocks.Stop)
-	headers, err := pgx.CollectRows(rows, pgx.RowToStructByPos[header])
+	journal, err := c.journalOf(ctx, tx, blocks.Start, blocks.Stop)
 	if err != nil {
 		return err
 	}
 	var byBlock [][]images
 	var tables []*table
-	for _, h := range headers {
-		m, exists := c.imagesOf(h)
-		if !exists {
-			continue
-		}
-		if n := len(byBlock); n == 0 || byBlock[n-1][0].Block != h.Block {
+	for _, m := range journal {
+		if n := len(byBlock); n == 0 || byBlock[n-1][0].Block != m.Block {
 			byBlock = append(byBlock, nil)
 		}
 		byBlock[len(byBlock)-1] = append(byBlock[len(byBlock)-1], m)
