@@ -123,7 +123,7 @@ func (d dataset) dropLedger(ctx context.Context) error {
 		return err
 	}
 	ours, err := d.any(ctx, `system.databases WHERE name = `+literal(d.name)+` AND comment = `+literal(db.Signature)+
-		` AND name NOT IN (SELECT database FROM system.detached_tables)`)
+		` AND name NOT IN (SELECT database FROM system.detached_tables WHERE database = `+literal(d.name)+`)`)
 	if err != nil && !ch.IsErr(err, accessDenied) {
 		return err
 	}

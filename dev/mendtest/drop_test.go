@@ -29,7 +29,7 @@ func TestDropRemovesADatasetAndItsSpoolsAlone(t *testing.T) {
 		}
 		drop := []string{"drop", "--dsn", dsn, "--schema", doomed, "--spool-dir", spools, "--yes"}
 		harness.Run(t, sink(kept, "-t", "10")...)
-		harness.Run(t, sink(doomed, "-t", "20", "--shard", "0/2", "--lanes", "2")...)
+		harness.Run(t, sink(doomed, "-s", "0", "-t", "20", "--shard", "0/2", "--lanes", "2")...)
 		// The names say nothing.
 		require.NoError(t, os.Rename(filepath.Join(spools, "schema-"+kept), filepath.Join(spools, "schema-"+doomed+",repair")))
 		require.NoError(t, os.Rename(filepath.Join(spools, "schema-"+doomed+",shard-0-of-2"), filepath.Join(spools, "moved")))

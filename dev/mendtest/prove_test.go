@@ -86,3 +86,30 @@ func TestASourceIsComparedRowByRow(t *testing.T) {
 		requireSound(t, dsn)
 	})
 }
+
+func TestABlockThatAReloadFilledIsMissedWhenItIsGone(t *testing.T) {
+	t.Parallel()
+	sparse := every(t, "v1", 40)
+	full := newRelease(t, "v1", notes, func(n uint64, _ int) string {
+		return map[bool]string{true: `notes {words: "v1"}`}[n%40 == 0 || n == 20]
+	})
+	harness.EachDatabase(t, func(t *testing.T, dsn string) {
+		harness.Run(t, sparse.command("sink", dsn, "-t", "50")...)
+		harness.Run(t, full.verify(dsn, "--repair")...)
+		harness.Run(t, full.command("reload", dsn, "-s", "25", "-t", "30")...)
+		harness.Run(t, full.command("reload", dsn, "-s", "5", "-t", "10")...)
+		requireSound(t, dsn)
+		for _, table := range []string{"notes WHERE _block_number_", "_blocks_ WHERE number", "_weir_checksums_ WHERE _block_number_"} {
+			harness.Query(t, dsn, "DELETE FROM "+table+" = 20")
+		}
+		require.Regexp(t, `^block 20: missing from _weir_checksums_.*\nChecked`, findings(t, "verify", "--dsn", dsn))
+	})
+}
+
+func TestABlockColumnOfAnotherTypeIsAnError(t *testing.T) {
+	t.Parallel()
+	source, dsn := every(t, "v1", 7), testdb.Postgres(t)
+	harness.Run(t, source.command("sink", dsn, "-t", "10")...)
+	harness.Query(t, dsn, "ALTER TABLE notes ALTER _block_number_ TYPE integer")
+	require.Contains(t, harness.Fail(t, "verify", "--dsn", dsn), "column _block_number_ is no longer of the type")
+}

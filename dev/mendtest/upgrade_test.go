@@ -66,6 +66,10 @@ func TestAPackageIsUpgradedAndComesBack(t *testing.T) {
 		harness.Query(t, dsn, "DELETE FROM fees WHERE _block_number_ = 1")
 		harness.Query(t, dsn, "DELETE FROM trades WHERE _block_number_ = 2")
 		require.Contains(t, findings(t, "verify", "--dsn", dsn), "block 1: table fees has 0 rows, and Weir wrote 1\nblock 2: table trades has 0 rows, and Weir wrote 1\n")
+
+		// This version could not write block 1's size again.
+		require.Contains(t, findings(t, third.verify(dsn, "--repair", "--damaged-only")...), "block 1: not repaired: the version that wrote it had")
+		require.Equal(t, []string{"1 0", "2 NULL"}, lines(t, dsn, "SELECT _block_number_, size FROM trades WHERE _block_number_ IN (1, 2) ORDER BY 1"))
 	})
 }
 
@@ -76,7 +80,9 @@ func nullableInteger(dsn string) string {
 func TestAConvertedColumnGetsItsChecksumsBackFromTheSource(t *testing.T) {
 	t.Parallel()
 	const declarations = `message Out { Row row = 1; } message Row { option (schema.table) = {name: "amounts"}; string amount = 1 %s; }`
-	block := func(n uint64, _ int) string { return fmt.Sprintf(`row {amount: "%d.50"}`, n) }
+	block := func(n uint64, _ int) string {
+		return map[bool]string{true: fmt.Sprintf(`row {amount: "%d.50"}`, n)}[n%4 == 0]
+	}
 	text := newRelease(t, "same", fmt.Sprintf(declarations, ""), block)
 	number := newRelease(t, "same", fmt.Sprintf(declarations, "[(schema.field).convertTo.decimal128 = {scale: 3}]"), block)
 	harness.EachDatabase(t, func(t *testing.T, dsn string) {
@@ -84,5 +90,6 @@ func TestAConvertedColumnGetsItsChecksumsBackFromTheSource(t *testing.T) {
 		harness.Run(t, "setup", number.pkg, "--dsn", dsn, "--allow-additions")
 		require.Contains(t, harness.Run(t, number.verify(dsn, "--add-checksums")...), "Gave checksums to 5 blocks.")
 		requireSound(t, dsn)
+		harness.Run(t, "verify", "--dsn", dsn, "-t", "3") // Block 4 has the sums of both versions, and speaks for these.
 	})
 }

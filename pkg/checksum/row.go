@@ -20,6 +20,9 @@ type Row struct {
 // Block is the one that the row is stored under.
 func (r Row) Block() uint64 { return r.Stop - 1 }
 
+// Counts reports whether the row says anything of blocks that were written in the layout with that tag.
+func (r Row) Counts(tag string) bool { return r.Layout == tag || len(r.Sums) == 0 }
+
 // Tag is short for a layout's fingerprint.
 func Tag(fingerprint string) string { return fingerprint[:8] }
 

@@ -28,6 +28,24 @@ func (d Dataset) Current() Version {
 	return versionOf(d)
 }
 
+// WriterOf returns the version that wrote a stretch. Format 1 did not say, and its last is the best guess.
+func (d Dataset) WriterOf(s Stretch) Version {
+	if len(d.Versions) == 0 {
+		return versionOf(d)
+	}
+	return d.Versions[max(s.Version, 1)-1]
+}
+
+// Irreplaceable returns the held blocks that may have values in tables or columns which the current version does not write.
+func (l *Ledger) Irreplaceable() (blocks span.Set) {
+	for _, s := range l.Stretches(l.Held()) {
+		if !l.Current().Layout.Covers(l.WriterOf(s).Layout) {
+			blocks = blocks.Plus(s.Span)
+		}
+	}
+	return blocks
+}
+
 func versionOf(d Dataset) Version {
 	return Version{Package: d.Module.Package, Hash: d.Module.Hash, Layout: d.Layout, Fingerprint: d.Layout.Fingerprint()}
 }

@@ -165,6 +165,21 @@ func (l Layout) Following(change Difference) Layout {
 	return l
 }
 
+// Covers reports whether l has every table, column and member that other has.
+func (l Layout) Covers(other Layout) bool {
+	return !slices.ContainsFunc(other.Tables, func(t Table) bool {
+		own, has := l.Table(t.Name)
+		return !has || !covers(own.Columns, t.Columns)
+	})
+}
+
+func covers(columns, others []Column) bool {
+	return !slices.ContainsFunc(others, func(c Column) bool {
+		own, has := findColumn(columns, c.Name)
+		return !has || !covers(own.Members, c.Members)
+	})
+}
+
 // AsStored returns a table that some version writes, with its columns as l has them.
 func (l Layout) AsStored(written Table) Table {
 	stored, _ := l.Table(written.Name)

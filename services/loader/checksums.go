@@ -68,7 +68,7 @@ func (s *Server) lastRowsLack(ctx context.Context, name string, l *ledger.Ledger
 	version := l.Versions[stretch.Version-1]
 	var rows []checksum.Row
 	err := db.Checksums{Database: s.db, Schema: name}.Last(ctx, stretch.Span, lookBack, func(row checksum.Row) {
-		if row.Layout == checksum.Tag(version.Fingerprint) || len(row.Sums) == 0 {
+		if row.Counts(checksum.Tag(version.Fingerprint)) {
 			rows = append(rows, row)
 		}
 	})
@@ -116,29 +116,46 @@ func (s *Server) countRows(ctx context.Context, name string, l *ledger.Ledger) (
 	return total, nil
 }
 
-// closeChecksums ends the checksums just below each hole. The blocks there may have no rows, and rely on a row in the hole to say so.
-func (s *Server) closeChecksums(ctx context.Context, name string, holes span.Set) error {
+// cutChecksums returns the rows that replace those which reach into some holes, or across them. The blocks just below a hole may
+// have no rows, and rely on a row further up to say so: below has one for them. A row above a hole must no longer speak for it.
+func (s *Server) cutChecksums(ctx context.Context, name string, holes span.Set) (below, above []checksum.Row, _ error) {
 	l, err := s.db.Read(ctx, name)
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
-	table := db.Checksums{Database: s.db, Schema: name}
-	var closing []checksum.Row
 	for _, hole := range holes {
-		below := l.Stretches(span.Union(span.Span{Start: max(hole.Start, 1) - 1, Stop: hole.Start}))
-		if len(below) == 0 || !below[0].Checksums {
-			continue
+		row, err := s.rowAcross(ctx, name, l, hole.Start)
+		if err != nil {
+			return nil, nil, err
 		}
-		if err := table.First(ctx, span.Span{Start: below[0].Start, Stop: l.Held().Hull().Stop}, func(row checksum.Row) {
-			if row.Start < hole.Start && row.Stop > hole.Start {
-				closing = append(closing, checksum.Row{Span: span.Span{Start: row.Start, Stop: hole.Start}, Layout: row.Layout})
-			}
-		}); err != nil {
-			return err
+		if !row.Empty() {
+			below = append(below, checksum.Row{Span: span.Span{Start: row.Start, Stop: hole.Start}, Layout: row.Layout})
+		}
+		if row, err = s.rowAcross(ctx, name, l, hole.Stop); err != nil {
+			return nil, nil, err
+		}
+		if !row.Empty() && !holes.Contains(row.Block()) {
+			row.Start = hole.Stop
+			above = append(above, row)
 		}
 	}
-	if len(closing) == 0 {
-		return nil
+	return below, above, nil
+}
+
+// rowAcross returns the row of checksums that speaks both for a block and for the one before, or an empty one.
+func (s *Server) rowAcross(ctx context.Context, name string, l *ledger.Ledger, block uint64) (row checksum.Row, err error) {
+	before := l.Stretches(span.Union(span.Span{Start: max(block, 1) - 1, Stop: block}))
+	if len(before) == 0 || !before[0].Checksums {
+		return row, nil
 	}
-	return table.Store(ctx, closing)
+	tag := checksum.Tag(l.Versions[before[0].Version-1].Fingerprint)
+	err = db.Checksums{Database: s.db, Schema: name}.First(ctx, span.Span{Start: block - 1, Stop: l.Held().Hull().Stop}, func(found checksum.Row) {
+		if row.Empty() && found.Counts(tag) {
+			row = found
+		}
+	})
+	if row.Start >= block || row.Stop <= block {
+		return checksum.Row{}, err
+	}
+	return row, err
 }

@@ -144,13 +144,23 @@ func (s *Server) Repair(ctx context.Context, req *loaderv1.RepairRequest) (*load
 	if err != nil {
 		return nil, err
 	}
-	if err := s.closeChecksums(ctx, name, span.SetFromProto(req.GetBlocks())); err != nil && !errors.Is(err, ledger.ErrNoDataset) {
+	// In this order, every block that the ledger holds has a row of checksums at every moment.
+	holes, checksums := span.SetFromProto(req.GetBlocks()), db.Checksums{Database: s.db, Schema: name}
+	below, above, err := s.cutChecksums(ctx, name, holes)
+	if err == nil {
+		err = checksums.Store(ctx, below)
+	}
+	if err != nil && !errors.Is(err, ledger.ErrNoDataset) {
 		return nil, s.statusOf(name, err)
 	}
-	dataset, err := s.updateAs(ctx, req.GetWriter(), func(l *ledger.Ledger) error {
-		return l.Repair(req.GetWriter().GetOwner(), span.SetFromProto(req.GetBlocks()))
-	})
-	return &loaderv1.RepairResponse{Dataset: dataset}, err
+	dataset, err := s.updateAs(ctx, req.GetWriter(), func(l *ledger.Ledger) error { return l.Repair(req.GetWriter().GetOwner(), holes) })
+	if err != nil {
+		return nil, err
+	}
+	if err := checksums.Store(ctx, above); err != nil {
+		return nil, s.statusOf(name, err)
+	}
+	return &loaderv1.RepairResponse{Dataset: dataset}, nil
 }
 
 // updateAs changes the ledger, if it is still the one that w opened.

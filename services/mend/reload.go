@@ -48,8 +48,10 @@ func Reload(ctx context.Context, c extractor.Config, run Runner) error {
 // replace gives up some blocks and loads them again. It removes the spool unless that has something to go on from.
 func replace(ctx context.Context, c extractor.Config, blocks span.Set, run Runner) error {
 	c.Blocks, c.Reloadable, c.Repair, c.FinalOnly, c.ResumeTail, c.Lowest, c.Constraints = blocks, blocks, true, true, false, nil, nil
+	// The spool of a run that was cut short has the owner of its claims.
+	isNew := extractor.OwnerOf(c.Spool.Dir) == ""
 	err := run(ctx, c)
-	if err == nil || status.Code(err) == codes.FailedPrecondition && !segment.HasSegments(c.Spool.Dir) {
+	if err == nil || isNew && status.Code(err) == codes.FailedPrecondition && !segment.HasSegments(c.Spool.Dir) {
 		err = errors.Join(err, os.RemoveAll(c.Spool.Dir))
 	}
 	return err

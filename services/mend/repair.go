@@ -78,6 +78,7 @@ func (r Repair) Mend(ctx context.Context, damaged, disputed span.Set) (o Outcome
 	}
 	leave(damaged.Minus(l.Repairable(damaged, noSpool == nil)), "another writer has yet to load it; if that one has gone, run `weir sink` for the range")
 	leave(damaged.Minus(r.Available), "the source does not have it")
+	leave(l.Irreplaceable(), "the version that wrote it had tables or columns that this one lacks; run `weir reload` with that version, or to lose those, with this one")
 	if !r.DropExtra {
 		leave(disputed, "the source lacks or contradicts what Weir wrote; check it against another, or give --drop-extra-events")
 	}

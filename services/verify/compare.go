@@ -43,15 +43,12 @@ func (s *Source) versionIn(l *ledger.Ledger) (number int, _ ledger.Version, _ er
 		l.Module.Name, s.Module.Identity.GetHash(), l.Module.Hash)
 }
 
-// comparable reports whether a version should give the rows of a stretch. Format 1 did not say which wrote it.
+// comparable reports whether a version should give the rows of a stretch.
 func comparable(l *ledger.Ledger, s ledger.Stretch, v ledger.Version) bool {
-	if s.Version == 0 {
-		return true
-	}
 	sameColumns := func(a, b schema.Table) bool {
 		return a.Name == b.Name && slices.Equal(l.Layout.AsStored(a).ClickHouseColumns(), l.Layout.AsStored(b).ClickHouseColumns())
 	}
-	wrote := l.Versions[s.Version-1]
+	wrote := l.WriterOf(s)
 	return wrote.Hash == v.Hash && slices.EqualFunc(wrote.Layout.Tables, v.Layout.Tables, sameColumns)
 }
 

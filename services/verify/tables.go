@@ -56,7 +56,7 @@ func (r *Run) streamEdits(ctx context.Context, l *ledger.Ledger, yield func(db.C
 		return fmt.Errorf("it lacks blocks %s, on which later ones build: use another", lacking[0])
 	}
 	for _, s := range l.Stretches(final) {
-		if l.Versions[s.Version-1].Hash != src.Module.Identity.GetHash() {
+		if l.WriterOf(s).Hash != src.Module.Identity.GetHash() {
 			return fmt.Errorf("another version of the package wrote blocks %s, so this one would give other tables: verify with no source", s.Span)
 		}
 	}

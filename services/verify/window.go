@@ -136,38 +136,43 @@ func (r *Run) readSums(ctx context.Context, how reading) error {
 	c, w := r.checker, r.Window
 	summer, likener := checksum.NewSummer(how.tables, c.Rows.Format), checksum.NewSummer(how.tables, c.Rows.Format, c.varying()...)
 	for i, table := range how.tables[:how.hashed] {
+		var misread bool
 		add := func(n, hash uint64) {
+			if misread = misread || !w.Contains(n); misread {
+				return
+			}
 			b := w.At(n)
 			b.stored.Add(i, hash)
 			b.rows += uint64(min(i, 1))
 		}
 		liken := func(n, hash uint64) { w.At(n).likened.Add(i, hash) }
 		if err := c.Database.ReadRows(ctx, c.Schema, table, w.Span, func(chunk db.Chunk) {
-			if summer.Hash(i, chunk.Rows, chunk.Data, add); how.likened {
+			if summer.Hash(i, chunk.Rows, chunk.Data, add); how.likened && !misread {
 				likener.Hash(i, chunk.Rows, chunk.Data, liken)
 			}
 		}); err != nil {
 			return fmt.Errorf("table %s: %w", table.Name, err)
+		}
+		if misread {
+			return fmt.Errorf("table %s: column %s is no longer of the type that Weir gave it: change it back", table.Name, table.BlockColumn())
 		}
 	}
 	return nil
 }
 
 // readChecksums lets a row speak for the blocks before its own only back to the last that has one: those may have been loaded again since.
+// For the same reason, only the shortest of a block's rows does.
 func (r *Run) readChecksums(ctx context.Context, tag string) error {
 	w, table := r.Window, db.Checksums{Database: r.checker.Database, Schema: r.checker.Schema}
-	previous, next := w.Start, w.Start
+	next := w.Start
 	take := func(row checksum.Row) {
-		if row.Layout != tag && len(row.Sums) > 0 {
+		if !row.Counts(tag) {
 			return
 		}
-		if row.Stop > next {
-			previous, next = next, row.Stop
-		}
-		for n := max(row.Start, previous); n < min(row.Block(), w.Stop); n++ {
+		for n := max(row.Start, next); n < min(row.Block(), w.Stop); n++ {
 			w.At(n).claims = 1
 		}
-		if !w.Contains(row.Block()) {
+		if next = row.Stop; !w.Contains(row.Block()) {
 			return
 		}
 		if b := w.At(row.Block()); b.claims == 0 || !slices.Equal(b.written, row.Sums) {
