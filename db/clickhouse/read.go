@@ -89,7 +89,9 @@ func (c *chunkColumn) DecodeColumn(r *proto.Reader, rows int) (err error) {
 
 var quoted = regexp.MustCompile(quotedName + `|'(?:[^'\\]|\\.)*'`)
 
-func hasTTL(definition string) bool { return strings.Contains(quoted.ReplaceAllString(definition, ""), " TTL ") }
+func hasTTL(definition string) bool {
+	return strings.Contains(quoted.ReplaceAllString(definition, ""), " TTL ")
+}
 
 // Expiring implements db.Expirer.
 func (click *Database) Expiring(ctx context.Context, database string, layout schema.Layout) (names []string, err error) {
