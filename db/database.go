@@ -146,6 +146,8 @@ type Segment struct {
 	Chunks Chunks
 	// Singly is set when the segment comes again after [ErrTogether].
 	Singly bool
+	// Adoption is the dataset's.
+	Adoption *ledger.Adoption
 }
 
 // Chunks is a segment's rows, in the order of their tables. A table may have any number of chunks.

@@ -22,6 +22,8 @@ import (
 // Program is a module that is ready to run.
 type Program struct {
 	extractor.Module
+	// Network is the one that the user or else the package names, if any.
+	Network string
 	// Provided returns what an endpoint runs.
 	Provided func() (*spkg.Output, error)
 	// CheckEndpoint refuses an endpoint of another chain, and returns the names of the one that it serves.
@@ -68,6 +70,7 @@ func Provided(req Request, pkg *spkg.Package) (*Program, *spkg.Output, error) {
 			Identity: &loaderv1.Module{Name: out.Name, Hash: out.Hash, Chain: r.GetNetwork()},
 			Leeway:   schema.Leeway{LossyText: r.GetLossyColumns(), Unbounded: r.GetUnboundedColumns()},
 		},
+		Network:  pkg.Network(),
 		Provided: func() (*spkg.Output, error) { return out, nil },
 		CheckEndpoint: func(_ context.Context, _ *stream.Client, info stream.Info) ([]string, error) {
 			return servedChain(info, r.GetNetwork(), r.GetEndpointChain())

@@ -30,7 +30,7 @@ var (
 	// secretFlags take credentials, and their own errors never quote them.
 	secretFlags = []string{"dsn", "token", "loader-token", "header", "rpc"}
 	// urlFlags take a URL, and print it without its credentials.
-	urlFlags = []string{"endpoint", "parent"}
+	urlFlags = []string{"endpoint", "parent", "networks-registry", "ipfs-url"}
 
 	// credential matches a URL, a DSN in any form, a private key, or a flag that was taken for the value of the one before.
 	credential = regexp.MustCompile(`(?i)://|^[^/]+[:;].*@|password\s*=|PRIVATE KEY|^\s*-+[a-z][a-z-]*[= ]`)
@@ -86,6 +86,9 @@ func unknownFlag(err *pflag.NotExistError) error {
 		if rest, ok := strings.CutPrefix(name, secret); ok && rest != "" {
 			return fmt.Errorf("unknown flag: --%s…", secret)
 		}
+	}
+	if slices.ContainsFunc(upstreamFlags, func(f upstreamFlag) bool { return f.name == name }) {
+		return fmt.Errorf("--%s is a flag of `substreams sink`, whose command line `weir sink postgres` and `weir sink clickhouse` take", name)
 	}
 	if !flagName.MatchString(name) {
 		return errors.New("a flag's name holds more than lower-case letters and dashes: write it as --name=value")

@@ -18,6 +18,7 @@ type sourceFlags struct {
 	blocks      span.Bounds
 	stream      streamFlags
 	streamGroup *pflag.FlagSet
+	registry    string
 	files       []string
 	workers     int
 }
@@ -25,6 +26,7 @@ type sourceFlags struct {
 func (f *sourceFlags) register(flags *pflag.FlagSet) {
 	f.module.register(flags)
 	f.streamGroup = flagGroup(flags, func(group *pflag.FlagSet) { f.stream.register(group, f.module.recipe) })
+	flags.StringVar(&f.registry, "networks-registry", "", "without -e, the `file` or URL of a networks registry in which to find the endpoint (default: The Graph's)")
 	flags.StringArrayVar(&f.files, "blocks", nil, "for pool-state, read Firehose blocks from this file or folder (`path`) in place of an endpoint; repeatable")
 	flags.VarP(&f.blocks.Start, "start-block", "s", "first block; -N is N behind the head (default: the module's initial block, or the files' first)")
 	flags.VarP(&f.blocks.Stop, "stop-block", "t", "stop before this block; +N is N after the start (default: follow the head)")
@@ -59,7 +61,9 @@ func (f *sourceFlags) open(ctx context.Context, a *app, args []string) (*kinds.S
 		}
 		return p.OpenFiles(ctx, f.files, f.blocks)
 	case f.stream.Endpoint == "":
-		return nil, errors.New("name a source: -e ENDPOINT, or for pool-state --blocks PATH")
+		if f.stream.Endpoint, err = endpointOf(ctx, a, cmp.Or(p.Network, f.module.recipe.GetChain()), f.registry); err != nil {
+			return nil, err
+		}
 	}
 	config, err := f.stream.config(ctx, a)
 	if err = cmp.Or(err, refuseTyped(f.module.flags, "with an endpoint, which knows every pool", "new-pools-only")); err != nil {

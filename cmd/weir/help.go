@@ -14,11 +14,12 @@ const fewFlags = 10
 
 // helpGroups are the headings of a longer list, each with its flags. The first is what most runs need.
 var helpGroups = []struct{ heading, flags string }{
-	{"Main flags", "dsn loader endpoint blocks chain schema start-block stop-block listen rpc repair follow print json"},
+	{"Main flags", "dsn loader endpoint blocks chain schema start-block stop-block listen rpc repair follow print json hand-back"},
 	{"What to check", "sample all rpc-rate rpc-batch max-lag checkpoint damaged-only drop-extra-events add-checksums package"},
+	{"The old sink", "cursors-table cursor-file-path module-hash leave watch restore-cursor"},
 	{"The module and its tables", "network params proto-file-override bytes-encoding allow-additions skip-row-check trust-override lossy-text unbounded"},
 	{"Pools that the source does not show", "pools replace-pools new-pools-only"},
-	{"The endpoint", "plaintext insecure header api-key-envvar api-token-envvar compression endpoint-chain first-block " +
+	{"The endpoint", "plaintext insecure header api-key-envvar api-token-envvar compression networks-registry endpoint-chain first-block " +
 		"final-blocks-only development-mode limit-processed-blocks max-retries stall-timeout"},
 	{"Speed", "shard lanes decode-workers db-connections write-mode db-write-target-duration db-write-max-size max-connection-age"},
 	{"The spool", "spool-dir spool-max-size spool-max-idle spool-compression"},
@@ -36,7 +37,11 @@ func groupHelp(root *cobra.Command) {
 
 func groupedFlags(all *pflag.FlagSet) string {
 	left := map[string]*pflag.Flag{}
-	all.VisitAll(func(flag *pflag.Flag) { left[flag.Name] = flag })
+	all.VisitAll(func(flag *pflag.Flag) {
+		if !flag.Hidden {
+			left[flag.Name] = flag
+		}
+	})
 	if len(left) <= fewFlags {
 		return "Flags:\n" + all.FlagUsages()
 	}

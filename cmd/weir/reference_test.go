@@ -21,7 +21,9 @@ func writeReference(page *strings.Builder, cmd *cobra.Command) {
 	cmd.HelpFunc()(cmd, nil)
 	fmt.Fprintf(page, "\n## %s\n\n```text\n%s```\n", cmd.CommandPath(), help.String())
 	for _, child := range cmd.Commands() {
-		writeReference(page, child)
+		if !child.Hidden {
+			writeReference(page, child)
+		}
 	}
 }
 

@@ -69,9 +69,9 @@ repeated takes one value on each line of its variable.`,
 	root.SetFlagErrorFunc(flagError)
 	root.PersistentFlags().TextVar(&a.level, "log-level", slog.LevelInfo, "least `level` to log: debug, info, warn or error")
 	root.AddCommand(
-		newSinkCommand(a), newExtractorCommand(a), newLoaderCommand(a), newSetupCommand(a), newConstraintsCommand(a),
+		newSinkCommand(a), newExtractorCommand(a), newLoaderCommand(a), newSetupCommand(a), newAdoptCommand(a), newConstraintsCommand(a),
 		newInspectCommand(a), newStatusCommand(a), newVerifyCommand(a), newReloadCommand(a), newAuditCommand(a),
-		newSnapshotCommand(a), newPoolCommand(a), newPackageCommand(),
+		newSnapshotCommand(a), newPoolCommand(a), newPackageCommand(), newRunCommand(a),
 	)
 	completeFlags(root)
 	groupHelp(root)

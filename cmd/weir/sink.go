@@ -3,6 +3,14 @@ package main
 import "github.com/spf13/cobra"
 
 func newSinkCommand(a *app) *cobra.Command {
+	cmd := newPlainSinkCommand(a)
+	for _, driver := range drivers {
+		cmd.AddCommand(newUpstreamCommand(a, driver))
+	}
+	return cmd
+}
+
+func newPlainSinkCommand(a *app) *cobra.Command {
 	var run runFlags
 	var local databaseFlags
 	cmd := &cobra.Command{

@@ -96,6 +96,9 @@ func printStatus(out io.Writer, datasets []*loaderv1.Dataset) error {
 				fmt.Fprintf(&text, "  claimed  %-21s by %s%s\n", r.Pending(), r.Owner, map[bool]string{true: ", last seen at the head"}[r.Live])
 			}
 		}
+		for _, s := range ledger.FromProto(d).Adopted() {
+			fmt.Fprintf(&text, "  adopted  %-21s from `substreams sink`, and taken on trust\n", s)
+		}
 		for _, v := range versionsOf(d) {
 			fmt.Fprintf(&text, "  version  %-21s %s\n", v.Span, cmp.Or(strings.TrimSpace(fmt.Sprintf("%.8s %s", v.ModuleHash, v.Package)), "not recorded"))
 		}
@@ -181,6 +184,7 @@ func printStatusJSON(out io.Writer, datasets []*loaderv1.Dataset) error {
 		Claims      []claimStatus `json:"claims"`
 		Limits      ledger.Limits `json:"limits"`
 		Doubt       *ledger.Doubt `json:"doubt,omitempty"`
+		Adopted     span.Set      `json:"adopted,omitempty"`
 
 		Versions      []versionStatus `json:"versions"`
 		Rows          *uint64         `json:"rows"`
@@ -198,6 +202,7 @@ func printStatusJSON(out io.Writer, datasets []*loaderv1.Dataset) error {
 			Claims:      claimsOf(d),
 			Limits:      ledger.FromProto(d).Limits,
 			Doubt:       ledger.FromProto(d).Doubt,
+			Adopted:     ledger.FromProto(d).Adopted(),
 
 			Versions: versionsOf(d), Rows: d.Rows, LastBlockTime: lastBlockTime(d),
 		}

@@ -46,7 +46,22 @@ func (click *Database) apply(ctx context.Context, conns []*conn, s db.Segment) (
 	if err != nil {
 		return ledger.Range{}, err
 	}
-	if d.replicas = now.replicas; now.Limits.AppendOnly != "" {
+	if d.replicas = now.replicas; now.Adoption == nil {
+		return click.take(ctx, conns, d, now, s)
+	}
+	if _, err := d.keptCursors(ctx, now.Adoption); err != nil {
+		return ledger.Range{}, err
+	}
+	record, err := click.take(ctx, conns, d, now, s)
+	if err != nil {
+		return record, err
+	}
+	return record, click.keepCursor(ctx, d, s.Step.To.Cursor)
+}
+
+// take writes a segment in the way that the dataset's tables allow.
+func (click *Database) take(ctx context.Context, conns []*conn, d dataset, now state, s db.Segment) (ledger.Range, error) {
+	if now.Limits.AppendOnly != "" {
 		return (&appender{dataset: d, click: click, segment: s}).run(ctx, now)
 	}
 	if watched, err := d.hasViews(ctx, s.Layout); err != nil || watched {

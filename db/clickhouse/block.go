@@ -96,7 +96,7 @@ func (c *rawColumn) WriteColumn(w *proto.Writer)  { w.ChainWrite(c.data) }
 
 // widths has the size in bytes of each fixed-size type, by its name up to any comma.
 var widths = map[string]uint64{
-	"Bool": 1, "Int32": 4, "UInt32": 4, "Float32": 4, "Int64": 8, "UInt64": 8, "Float64": 8, "DateTime64(6": 8,
+	"Bool": 1, "DateTime": 4, "Int32": 4, "UInt32": 4, "Float32": 4, "Int64": 8, "UInt64": 8, "Float64": 8, "DateTime64(6": 8,
 	"Int128": 16, "UInt128": 16, "Decimal(38": 16, "Int256": 32, "UInt256": 32, "Decimal(76": 32,
 }
 

@@ -178,12 +178,15 @@ func (c *catalog) reached(from []*node) (all []*node) {
 
 // limitsOf is what the tables allow.
 func (d dataset) limitsOf(c *catalog, layout schema.Layout) (limits ledger.Limits) {
+	replaces := slices.IndexFunc(layout.Tables, schema.Table.Replaces)
 	watched := slices.IndexFunc(c.roots, func(n *node) bool { return len(n.views) > 0 })
 	switch {
 	case edits.In(layout):
 		limits.AppendOnly = "on ClickHouse no row can be taken back from tables that SQL has made"
 	case d.replicas != nil:
 		limits.AppendOnly = "no row can be taken back safely from replicas"
+	case replaces >= 0:
+		limits.AppendOnly = fmt.Sprintf("table %s keeps only the latest row for its order, as `substreams sink` made it", d.table(layout.Tables[replaces].Name))
 	case watched >= 0:
 		limits.AppendOnly = fmt.Sprintf("materialized view %s reads table %s, and no row can be taken back from it", c.roots[watched].views[0], c.roots[watched])
 	}

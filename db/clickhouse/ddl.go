@@ -83,6 +83,9 @@ func createTable(database string, table schema.Table) string {
 	for _, column := range table.ClickHouseColumns() {
 		elements = append(elements, quoteName(column.Name)+" "+column.Type)
 	}
+	if table.Upstream { // An upgrade has added it to those that were adopted. Its version comes before the column of deletion.
+		elements = slices.Insert(elements, 2, quoteName(schema.VersionColumn)+" Int64 DEFAULT toInt64("+schema.BlockNumberColumn+")")
+	}
 	elements = append(elements, quoteName(leaseColumn)+" UInt64 MATERIALIZED 0")
 	for _, index := range indexes(table, order) {
 		elements = append(elements, fmt.Sprintf("INDEX %s %s TYPE %s GRANULARITY %d",
@@ -110,6 +113,9 @@ func sortingKey(table schema.Table) []schema.Term {
 		return terms(table.PrimaryKey...)
 	}
 	leading := table.ClickHouse.OrderBy
+	if table.Replaces() {
+		return distinct(leading)
+	}
 	if len(leading) == 0 {
 		leading = terms(table.PrimaryKey...)
 	}
@@ -149,7 +155,7 @@ func indexes(table schema.Table, order []schema.Term) []schema.Index {
 	return append(slices.Clone(table.ClickHouse.Indexes), schema.Index{Name: ownPrefix + "block_", Term: block, Type: "minmax", Granularity: 1})
 }
 
-func hasView(table schema.Table) bool { return len(table.ClickHouse.OrderBy) > 0 }
+func hasView(table schema.Table) bool { return len(table.ClickHouse.OrderBy) > 0 && !table.Upstream }
 
 func viewName(layout schema.Layout, table schema.Table) string {
 	name := table.Name + "_latest"

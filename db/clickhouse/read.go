@@ -25,7 +25,11 @@ func (click *Database) ReadRows(ctx context.Context, database string, table sche
 	for i, native := range table.Natives() {
 		results = append(results, proto.ResultColumn{Data: &chunkColumn{Native: native, kind: columns[i].Type, chunk: &chunk}})
 	}
-	query := fmt.Sprintf(`SELECT %s FROM %s WHERE %s >= %d AND %[3]s < %[5]d SETTINGS max_block_size = 8192`,
+	query := `SELECT %[1]s FROM %[2]s WHERE %[3]s >= %[4]d AND %[3]s < %[5]d`
+	if table.Upstream { // The rows that upstream has undone are still there, with their tombstones.
+		query += ` AND _lease_ != 0 UNION ALL ` + strings.Replace(query, "WHERE", "FINAL WHERE _lease_ = 0 AND", 1)
+	}
+	query = fmt.Sprintf(query+` SETTINGS max_block_size = 8192`,
 		list(columns, func(c schema.SQLColumn) string { return quoteName(c.Name) }), qualified(database, table.Name), table.BlockColumn(), blocks.Start, blocks.Stop)
 	return click.conns.with(ctx, func(c *conn) error {
 		return c.do(ctx, ch.Query{Body: query, Result: results, OnResult: func(_ context.Context, block proto.Block) error {
@@ -94,7 +98,7 @@ func (click *Database) Expiring(ctx context.Context, database string, layout sch
 	err = click.conns.with(ctx, func(c *conn) error {
 		found, err := dataset{conn: c, name: database}.describe(ctx, tableNames(layout)...)
 		for _, t := range layout.Tables {
-			if found[t.Name] != nil && strings.Contains(quoted.ReplaceAllString(found[t.Name].definition, ""), " TTL ") {
+			if t.Replaces() || found[t.Name] != nil && strings.Contains(quoted.ReplaceAllString(found[t.Name].definition, ""), " TTL ") {
 				names = append(names, t.Name)
 			}
 		}

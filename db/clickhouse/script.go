@@ -68,7 +68,7 @@ func (click *Database) SetUp(ctx context.Context, schema string, script db.Scrip
 func (d dataset) checkEmpty(ctx context.Context) error {
 	filled, err := d.texts(ctx, `SELECT name FROM system.tables WHERE `+d.usersTables()+` AND engine LIKE '%MergeTree' AND total_rows > 0 ORDER BY name`)
 	if len(filled) > 0 {
-		return ledger.Refusef("table %s holds rows that no ledger accounts for: use another --schema, or, if no block that "+
+		return ledger.Refusef("table %s holds rows that no ledger accounts for: if `substreams sink` wrote them, run `weir adopt`; else use another --schema, or, if no block that "+
 			"you will load has been applied to them, run `weir setup --keep-rows`", d.table(filled[0]))
 	}
 	return err

@@ -140,10 +140,10 @@ func (d dataset) checkAdoptable(ctx context.Context, table schema.Table, found *
 		return err
 	}
 	if hasRows {
-		return ledger.Refusef("table %s holds rows that no ledger accounts for: use another --schema, or drop it", d.table(table.Name))
+		return ledger.Refusef("table %s holds rows that no ledger accounts for: if `substreams sink` wrote them, run `weir adopt`; else use another --schema, or drop it", d.table(table.Name))
 	}
 	const fix = "it is empty, so drop it, or use another --schema"
-	if err := d.checkShape(table, found, fix); err != nil || !strings.Contains(found.engine, "Replacing") {
+	if err := d.checkShape(table, found, fix); err != nil || !strings.Contains(found.engine, "Replacing") || table.Replaces() {
 		return err
 	}
 	for _, column := range []string{table.BlockColumn(), schema.RowIDColumn} {

@@ -18,7 +18,11 @@ const firstPatience = 3 * time.Second
 
 // Update implements db.Database.
 func (click *Database) Update(ctx context.Context, schema string, update func(*ledger.Ledger) error) (*ledger.Ledger, error) {
-	return updater{dataset: dataset{name: schema}, click: click, update: update}.commit(ctx)
+	l, err := updater{dataset: dataset{name: schema}, click: click, update: update}.commit(ctx)
+	if err != nil || l.Adoption == nil {
+		return l, err
+	}
+	return l, click.withDataset(ctx, schema, func(d dataset, _ state) error { return click.keepCursor(ctx, d, "") })
 }
 
 // commit takes a connection, and runs the update until no rival gets in its way.

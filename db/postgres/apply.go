@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,16 +22,22 @@ const foreignKeyViolation, uniqueViolation = "23503", "23505"
 
 // Apply implements db.Database.
 func (pg *Database) Apply(ctx context.Context, s db.Segment) (record ledger.Range, err error) {
+	var outlasted error
 	err = pg.transact(ctx, func(tx pgx.Tx) error {
 		r := records{tx, s.Schema}
 		if record, err = r.lockRangeAt(ctx, s.Step.From.Next); err != nil || record.Applied(s.Step) {
 			return err
 		}
-		wasReversible := record.ReversibleFrom
+		before := record
 		if record, err = record.Advance(s.Step); err != nil {
 			return err
 		}
-		if undone := s.Step.Undone(); !undone.Empty() {
+		undone := s.Step.Undone()
+		if s.Adoption.Outlasts(undone, edits.In(s.Layout)) {
+			record, outlasted = s.Adoption.Restore(before, undone)
+			undone.Start = record.Next
+		}
+		if !undone.Empty() {
 			if err := pg.removeBlocks(ctx, r, s.Layout, undone); err != nil {
 				return err
 			}
@@ -38,15 +45,21 @@ func (pg *Database) Apply(ctx context.Context, s db.Segment) (record ledger.Rang
 		if err := pg.writeRows(ctx, tx, s, record.ReversibleFrom); err != nil {
 			return err
 		}
-		if final := (span.Span{Start: wasReversible, Stop: min(record.ReversibleFrom, s.Step.From.Next)}); !final.Empty() && edits.In(s.Layout) {
+		if final := (span.Span{Start: before.ReversibleFrom, Stop: min(record.ReversibleFrom, s.Step.From.Next)}); !final.Empty() && edits.In(s.Layout) {
 			if err := editor.Prune(ctx, tx, s.Schema, final); err != nil {
 				return err
 			}
 		}
-		return r.putRange(ctx, record)
+		if err := r.putRange(ctx, record); err != nil || s.Adoption == nil {
+			return err
+		}
+		if outlasted != nil {
+			return r.keepCursor(ctx, s.Adoption, "")
+		}
+		return r.keepCursor(ctx, s.Adoption, s.Step.To.Cursor)
 	})
 	if edits.In(s.Layout) {
-		return record, err
+		return record, cmp.Or(err, outlasted)
 	}
 	return record, pg.excuseUnfinished(ctx, s.Schema, err)
 }

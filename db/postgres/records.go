@@ -27,7 +27,7 @@ type records struct {
 	schema string
 }
 
-func (r records) table(name string) string { return pgx.Identifier{r.schema, name}.Sanitize() }
+func (r records) table(name string) string { return tableIn(r.schema, name) }
 
 // upgrade gives the ledger's tables, new or of format 1, what format 2 adds.
 func (r records) upgrade(ctx context.Context) error {

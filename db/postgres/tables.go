@@ -54,7 +54,7 @@ func makeTables(ctx context.Context, tx pgx.Tx, schemaName string, change ledger
 			return err
 		}
 	}
-	if err := checkColumns(ctx, tx, schemaName, layout); err != nil {
+	if err := checkColumns(ctx, tx, schemaName, layout, "restore it, or drop the schema and load again"); err != nil {
 		return err
 	}
 	return identifyRows(ctx, tx, schemaName, layout)
@@ -109,14 +109,14 @@ func createOrAdopt(ctx context.Context, tx pgx.Tx, schemaName string, table sche
 		return err
 	}
 	if hasRows {
-		return ledger.Refusef("table %s holds rows that no ledger accounts for: use another --schema, or empty it", name)
+		return ledger.Refusef("table %s holds rows that no ledger accounts for: if `substreams sink` wrote them, run `weir adopt`; else use another --schema, or empty it", name)
 	}
 	return nil
 }
 
 // checkColumns refuses a table that lacks a column, or has it with another type:
-// binary COPY would store one type's bytes as the other's without a word.
-func checkColumns(ctx context.Context, tx pgx.Tx, schemaName string, layout schema.Layout) error {
+// binary COPY would store one type's bytes as the other's without a word. A VARCHAR has those of a TEXT.
+func checkColumns(ctx context.Context, tx pgx.Tx, schemaName string, layout schema.Layout, fix string) error {
 	var tables, columns, types []string
 	for _, table := range layout.Tables {
 		for _, column := range table.PostgresColumns() {
@@ -126,13 +126,13 @@ func checkColumns(ctx context.Context, tx pgx.Tx, schemaName string, layout sche
 	rows, _ := tx.Query(ctx, `SELECT format('table %I has no column %I of type %s', tbl, col, typ)
 		FROM unnest($2::text[], $3::text[], $4::text[]) AS want (tbl, col, typ)
 		WHERE (tbl, col, to_regtype(typ)::oid) NOT IN (
-			SELECT c.relname::text, a.attname::text, a.atttypid
+			SELECT c.relname::text, a.attname::text, CASE a.atttypid WHEN 'varchar'::regtype THEN 'text'::regtype::oid ELSE a.atttypid END
 			FROM pg_namespace n JOIN pg_class c ON c.relnamespace = n.oid JOIN pg_attribute a ON a.attrelid = c.oid
 			WHERE n.nspname = $1 AND NOT a.attisdropped)
 		LIMIT 1`, schemaName, tables, columns, types)
 	missing, err := pgx.CollectRows(rows, pgx.RowTo[string])
 	if err == nil && len(missing) > 0 {
-		return ledger.Refusef("%s: restore it, or drop the schema and load again", missing[0])
+		return ledger.Refusef("%s: %s", missing[0], fix)
 	}
 	return err
 }

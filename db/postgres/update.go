@@ -37,38 +37,46 @@ func (pg *Database) Update(ctx context.Context, schema string, update func(*ledg
 	return pg.update(ctx, schema, nil, update)
 }
 
-// update first runs script, if there is one.
-func (pg *Database) update(ctx context.Context, schema string, script *db.Script, update func(*ledger.Ledger) error) (*ledger.Ledger, error) {
-	var change ledger.Change
-	err := pg.transact(ctx, func(tx pgx.Tx) (err error) {
-		r := records{tx, schema}
-		if err := r.lockDataset(ctx); err != nil {
-			return err
-		}
-		if script != nil {
-			if err := pg.runScript(ctx, r, *script, update); err != nil {
-				return err
-			}
-		}
-		if change, err = r.plan(ctx, ledger.Limited(update, pg.limitsOf(ctx, r))); err != nil {
-			return err
-		}
-		if err := pg.makeDataset(ctx, r, change); err != nil {
-			return err
-		}
-		if edits.In(change.After.Layout) {
-			if err := pg.readyForEdits(ctx, r, change, script != nil); err != nil {
-				return err
-			}
-		}
-		for _, blocks := range change.Cleared {
-			if err := pg.removeBlocks(ctx, r, change.After.Layout, blocks); err != nil {
-				return err
-			}
-		}
-		return r.write(ctx, change)
+func (pg *Database) update(ctx context.Context, schema string, script *db.Script, update func(*ledger.Ledger) error) (l *ledger.Ledger, err error) {
+	err = pg.transact(ctx, func(tx pgx.Tx) (err error) {
+		l, err = pg.updateIn(ctx, records{tx, schema}, script, update)
+		return err
 	})
-	return change.After, err
+	return l, err
+}
+
+// updateIn first runs script, if there is one.
+func (pg *Database) updateIn(ctx context.Context, r records, script *db.Script, update func(*ledger.Ledger) error) (*ledger.Ledger, error) {
+	if err := r.lockDataset(ctx); err != nil {
+		return nil, err
+	}
+	if script != nil {
+		if err := pg.runScript(ctx, r, *script, update); err != nil {
+			return nil, err
+		}
+	}
+	change, err := r.plan(ctx, ledger.Limited(update, pg.limitsOf(ctx, r)))
+	if err == nil && change.Adopts() {
+		err = r.takeOver(ctx, change.After)
+	}
+	if err == nil {
+		err = pg.makeDataset(ctx, r, change)
+	}
+	if err == nil && edits.In(change.After.Layout) {
+		err = pg.readyForEdits(ctx, r, change, script != nil || change.Adopts())
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, blocks := range change.Cleared {
+		if err := pg.removeBlocks(ctx, r, change.After.Layout, blocks); err != nil {
+			return nil, err
+		}
+	}
+	if err := r.write(ctx, change); err != nil || change.After.Adoption == nil {
+		return change.After, err
+	}
+	return change.After, r.keepCursor(ctx, change.After.Adoption, "")
 }
 
 // makeDataset makes whatever of Weir's own the dataset lacks.

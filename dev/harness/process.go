@@ -67,6 +67,8 @@ func Command(t testing.TB, args ...string) *exec.Cmd {
 		return strings.HasPrefix(v, "WEIR_") || strings.HasPrefix(v, "SUBSTREAMS_") || strings.HasPrefix(v, "OTEL_")
 	})
 	cmd.Env = append(cmd.Env, "XDG_CONFIG_HOME="+filepath.Join(Root(), "bin", "test", "config"))
+	// A run with no endpoint must not ask the public registry.
+	cmd.Env = append(cmd.Env, "WEIR_NETWORKS_REGISTRY="+filepath.Join(cmd.Dir, "networks.json"))
 	return cmd
 }
 

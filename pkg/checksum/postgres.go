@@ -46,7 +46,10 @@ var bigEndian = binary.BigEndian
 func (s *Summer) hashPostgres(columns []postgresColumn, chunk []byte, add func(block, hash uint64)) {
 	for at := 0; at < len(chunk); {
 		at += 2 // The count of fields.
-		hash, run, block := uint64(seed), at, bigEndian.Uint64(chunk[at+4:])
+		hash, run, block := uint64(seed), at, uint64(bigEndian.Uint32(chunk[at+4:]))
+		if bigEndian.Uint32(chunk[at:]) == 8 { // In tables that were adopted it has four bytes.
+			block = bigEndian.Uint64(chunk[at+4:])
+		}
 		for _, c := range columns {
 			size := int(int32(bigEndian.Uint32(chunk[at:])))
 			end := at + 4 + max(size, 0)

@@ -78,21 +78,21 @@ func (b *Batch) Encode(block Block, message []byte) error {
 	if b.mended = b.mended[:0]; len(message) == 0 {
 		return nil
 	}
-	return b.add(block, func() error { return b.encode(message) })
+	return b.add(block, b.plan.upstream, func() error { return b.encode(message) })
 }
 
 // EncodeChecksums appends a row of [schema.Checksums].
 func (b *Batch) EncodeChecksums(block Block, first uint64, layout string, sums []byte) error {
 	b.blockWire = wire.AppendBytes(wire.AppendBytes(wire.AppendVarint(b.blockWire[:0], 1, first), 2, layout), 3, sums)
-	return b.add(block, func() error { return b.walk(b.plan.checksums, b.start(b.blockWire), origin{}) })
+	return b.add(block, false, func() error { return b.walk(b.plan.checksums, b.start(b.blockWire), origin{}) })
 }
 
 // add keeps all the rows that walk writes of a block, or none.
-func (b *Batch) add(block Block, walk func() error) error {
+func (b *Batch) add(block Block, upstream bool, walk func() error) error {
 	b.block, b.limit, b.touched = block, b.size+MaxBlockSize, b.touched[:0]
 	switch b.plan.format {
 	case Postgres:
-		b.prefix = appendPostgresPrefix(b.prefix[:0], b.block)
+		b.prefix = appendPostgresPrefix(b.prefix[:0], b.block, upstream)
 	case JSON:
 		b.prefix = appendJSONPrefix(b.prefix[:0], b.block)
 	case ClickHouse:
@@ -128,6 +128,9 @@ func (b *Batch) encode(message []byte) error {
 	}
 	if b.block.Number > math.MaxInt64 {
 		return errors.New("its number does not fit in a signed 64-bit integer")
+	}
+	if b.block.Number > math.MaxInt32 && b.plan.upstream && b.plan.format == Postgres {
+		return errors.New("its number does not fit in the INTEGER of tables that were adopted: load into another --schema")
 	}
 	if err := b.walk(b.plan.root, b.start(message), origin{}); err != nil {
 		return err

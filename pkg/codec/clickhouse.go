@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/weir-data/weir/pkg/schema"
@@ -25,6 +26,8 @@ var littleEndian = binary.LittleEndian
 // map, then the values. Lengths become Native's running offsets only in a chunk, so that buffers simply concatenate.
 type native struct {
 	arrays, streams int
+	// unsent is a system column that the table's chunks leave out.
+	unsent bool
 }
 
 func (t *table) planNatives() {
@@ -45,8 +48,8 @@ func (t *table) planNatives() {
 		c.stream = add(n) + arrays
 	}
 	if t.index != 0 {
-		for range systemStreams {
-			add(native{streams: 1})
+		for i := range systemStreams {
+			add(native{streams: 1, unsent: i == versionStream && t.LeavesOut(schema.VersionColumn) || i == rowIDStream && t.LeavesOut(schema.RowIDColumn)})
 		}
 	}
 	t.columns = slices.DeleteFunc(t.columns, func(c column) bool { return c.Name == schema.RowIDColumn })
@@ -58,12 +61,13 @@ func (t *table) planNatives() {
 		for j, layout := range c.Members {
 			member := column{field: *c.message.fields[j]}
 			member.Name = c.Name + "." + layout.Name
+			member.Upstream, member.Nullable = layout.Upstream, layout.Nullable
 			place(&member, 1)
 			c.members = append(c.members, member)
 		}
 	}
 	if t.index == 0 {
-		add(native{streams: 1})
+		add(native{streams: 1, unsent: t.LeavesOut(t.VersionColumn())})
 		add(native{streams: 1})
 	}
 }
@@ -166,6 +170,9 @@ func (b *Batch) clickHouseValue(out []byte, f *field, v value) ([]byte, error) {
 		return littleEndian.AppendUint32(out, uint32(v)), nil
 	case timestampKind:
 		micros, err := b.timestamp(v)
+		if err == nil && f.Upstream {
+			return appendSeconds(out, micros)
+		}
 		if err == nil && !isUsualTime(micros) {
 			err = fmt.Errorf("%s, and ClickHouse holds no others even with --unbounded: emit such times as integers", unusualTime(micros))
 		}
@@ -188,6 +195,14 @@ func (b *Batch) clickHouseValue(out []byte, f *field, v value) ([]byte, error) {
 	}
 }
 
+// appendSeconds writes a DateTime.
+func appendSeconds(out []byte, micros int64) ([]byte, error) {
+	if micros < 0 || micros/1e6 > math.MaxUint32 {
+		return out, errors.New("an adopted table holds times from 1970 to 2106 only: load into another --schema")
+	}
+	return littleEndian.AppendUint32(out, uint32(micros/1e6)), nil
+}
+
 func appendString(out, text []byte) []byte {
 	return append(binary.AppendUvarint(out, uint64(len(text))), text...)
 }
@@ -201,7 +216,13 @@ func (b *Batch) fillSystemColumns() error {
 		if t.index != 0 {
 			version, deleted = versionStream, deletedStream
 			r.streams[blockNumberStream] = appendRepeated(r.streams[blockNumberStream], b.block.Number, r.inBlock)
-			r.streams[blockTimeStream] = appendRepeated(r.streams[blockTimeStream], uint64(b.block.Time.UnixMicro()), r.inBlock)
+			if t.Upstream {
+				for range r.inBlock { // The block's row in _blocks_ has checked the range.
+					r.streams[blockTimeStream] = littleEndian.AppendUint32(r.streams[blockTimeStream], uint32(b.block.Time.Unix()))
+				}
+			} else {
+				r.streams[blockTimeStream] = appendRepeated(r.streams[blockTimeStream], uint64(b.block.Time.UnixMicro()), r.inBlock)
+			}
 			ids := r.streams[rowIDStream]
 			for id := range uint32(r.inBlock) {
 				ids = littleEndian.AppendUint32(ids, id)
@@ -226,6 +247,10 @@ func appendRepeated(out []byte, word uint64, count int) []byte {
 
 func joinColumns(out []byte, columns []native, streams [][]byte) []byte {
 	for _, c := range columns {
+		if c.unsent {
+			streams = streams[c.streams:]
+			continue
+		}
 		start := len(out)
 		out = append(out, 0, 0, 0, 0)
 		for _, lengths := range streams[:c.arrays] {

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"time"
 
+	"google.golang.org/protobuf/encoding/protowire"
+
 	"github.com/weir-data/weir/pkg/schema"
 )
 
@@ -87,7 +89,13 @@ func (b *Batch) jsonField(out []byte, f *field, fr frame) (_ []byte, err error) 
 func (b *Batch) jsonValue(out []byte, f *field, v value) ([]byte, error) {
 	b.jsonValues++
 	line := b.plan.format == JSON
-	switch f.kind {
+	kind, chosen := f.kind, f.Encoding
+	if b.plan.upstream { // Its documents follow no annotation and no flag.
+		if chosen = schema.Raw; kind == numberKind {
+			kind = stringKind
+		}
+	}
+	switch kind {
 	case stringKind:
 		text, err := b.storedText(f, v)
 		return appendJSONString(out, text), err
@@ -96,7 +104,7 @@ func (b *Batch) jsonValue(out []byte, f *field, v value) ([]byte, error) {
 		if line {
 			encoding = schema.PrefixedHex
 		}
-		return append(appendBytes(append(out, '"'), b.text(v), cmp.Or(f.Encoding, encoding)), '"'), nil
+		return append(appendBytes(append(out, '"'), b.text(v), cmp.Or(chosen, encoding)), '"'), nil
 	case floatKind:
 		return appendJSONFloat(out, float64(math.Float32frombits(uint32(v))), 32), nil
 	case doubleKind:
@@ -147,7 +155,7 @@ func (b *Batch) jsonMessage(out []byte, f *field, v value) ([]byte, error) {
 	out = append(out, '{')
 	start := len(out)
 	for _, member := range f.message.fields {
-		if _, set := fr.get(member); !set {
+		if _, set := fr.get(member); !set || b.plan.upstream && b.isDefault(member, fr) {
 			continue
 		}
 		if len(out) > start {
@@ -158,6 +166,20 @@ func (b *Batch) jsonMessage(out []byte, f *field, v value) ([]byte, error) {
 		}
 	}
 	return append(out, '}'), nil
+}
+
+// isDefault reports whether the protobuf JSON mapping leaves a field out.
+func (b *Batch) isDefault(f *field, fr frame) bool {
+	switch v, _ := fr.get(f); {
+	case f.Nullable:
+		return false
+	case f.chained:
+		return fr[f.slot].count == 0
+	case f.wireType == protowire.BytesType:
+		return len(b.text(v)) == 0
+	default:
+		return v == 0
+	}
 }
 
 // appendInteger also takes a bool, which can be a map's key as an integer can.

@@ -24,7 +24,7 @@ func (c *compiler) newPlace(t *table, column schema.Column, copied *link) int {
 	}
 	leeway := c.schema.Options.Leeway
 	p.lossy, p.unbounded = slices.ContainsFunc(leeway.LossyText, names), slices.ContainsFunc(leeway.Unbounded, names)
-	p.anySize = p.unbounded || c.schema.Options.Rules == schema.FirstRules
+	p.anySize = p.unbounded || c.schema.Options.Rules == schema.FirstRules || c.upstream
 	c.places = append(c.places, p)
 	return len(c.places) - 1
 }

@@ -37,8 +37,10 @@ const (
 // Plan is a schema compiled for one format. It never changes, so goroutines may share it.
 type Plan struct {
 	format Format
-	tables []*table
-	root   *node
+	// upstream says that rows are as `substreams sink` writes them.
+	upstream bool
+	tables   []*table
+	root     *node
 	// blocks and checksums are Weir's own tables.
 	blocks, checksums *node
 	// nodes counts the nodes, which are numbered from 0.
@@ -132,7 +134,7 @@ func Compile(s *schema.Schema, f Format) (*Plan, error) {
 		return nil, err
 	}
 	c := &compiler{
-		Plan:     &Plan{format: f, tables: make([]*table, len(s.Layout.Tables)+1)},
+		Plan:     &Plan{format: f, upstream: s.Options.Rules == schema.UpstreamRules, tables: make([]*table, len(s.Layout.Tables)+1)},
 		schema:   s,
 		messages: map[string]*message{},
 		enums:    map[protoreflect.FullName]map[int32][]byte{},

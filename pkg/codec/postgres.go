@@ -8,7 +8,7 @@ import (
 
 // elementOIDs are the types' numbers in PostgreSQL's catalog, which every array must state.
 var elementOIDs = map[string]uint32{
-	"BOOLEAN": 16, "BYTEA": 17, "BIGINT": 20, "INTEGER": 23, "TEXT": 25,
+	"BOOLEAN": 16, "BYTEA": 17, "BIGINT": 20, "INTEGER": 23, "TEXT": 25, "VARCHAR": 1043,
 	"DOUBLE PRECISION": 701, "TIMESTAMP": 1114, "NUMERIC": 1700, "JSONB": 3802,
 }
 
@@ -35,8 +35,15 @@ const (
 
 var bigEndian = binary.BigEndian
 
-func appendPostgresPrefix(out []byte, block Block) []byte {
-	return appendField64(appendField64(out, block.Number), uint64(block.Time.UnixMicro()-postgresEpoch))
+func appendPostgresPrefix(out []byte, block Block, upstream bool) []byte {
+	return appendField64(appendCounter(out, block.Number, upstream), uint64(block.Time.UnixMicro()-postgresEpoch))
+}
+
+func appendCounter(out []byte, n uint64, upstream bool) []byte {
+	if upstream {
+		return bigEndian.AppendUint32(append(out, 0, 0, 0, 4), uint32(n))
+	}
+	return appendField64(out, n)
 }
 
 func appendField64(out []byte, bits uint64) []byte {
@@ -122,7 +129,9 @@ func (b *Batch) postgresValue(out []byte, f *field, v value) ([]byte, error) {
 		return append(out, 0, 0, 0, 1, byte(v)), nil
 	case int32Kind:
 		return bigEndian.AppendUint32(append(out, 0, 0, 0, 4), uint32(v)), nil
-	case int64Kind, doubleKind, counterKind:
+	case counterKind:
+		return appendCounter(out, uint64(v), f.Upstream), nil
+	case int64Kind, doubleKind:
 		return appendField64(out, uint64(v)), nil
 	case uint32Kind, uint64Kind:
 		return appendUnsignedNumeric(out, uint64(v)), nil

@@ -27,15 +27,22 @@ func (l *Ledger) Plan(epoch uint64, update func(*Ledger) error) (Change, error) 
 	if err := update(after); err != nil {
 		return Change{}, err
 	}
+	made := l.Layout
+	if !l.Exists() {
+		made = after.Layout.Upstream() // Those of an adoption are there already.
+	}
 	return Change{
 		Before:  l,
 		After:   after,
 		Removed: without(l.Ranges, after.Ranges),
 		Added:   without(after.Ranges, l.Ranges),
 		Cleared: l.Held().Minus(after.Held()),
-		Layout:  schema.Diff(edits.Stored(l.Layout), edits.Stored(after.Layout)),
+		Layout:  schema.Diff(edits.Stored(made), edits.Stored(after.Layout)),
 	}, nil
 }
+
+// Adopts reports whether c begins a dataset with the tables of `substreams sink`.
+func (c Change) Adopts() bool { return !c.Before.Exists() && c.After.Adoption != nil }
 
 // Seized returns the ranges that c takes from a writer. Each may still be moving:
 // the database stops its writer, reads the ledger again and plans again, until a

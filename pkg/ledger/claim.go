@@ -65,6 +65,9 @@ func (l *Ledger) Claim(owner string, wanted span.Span, finalOnly bool, siblings 
 			return Refusef("blocks %s are not final, and cannot be taken back, because %s: first go on from them, with no -t and no --undo-buffer-size, "+
 				"until the run has loaded a block", span.Span{Start: tail.ReversibleFrom, Stop: tail.Next}, l.Limits.AppendOnly)
 		}
+		if err := l.checkCutBack(tail); err != nil {
+			return err
+		}
 		l.cutBackTail()
 		if hole.Start = min(hole.Start, tail.ReversibleFrom); l.Limits.InOrder == "" {
 			hole.Start = max(hole.Start, wanted.Start)

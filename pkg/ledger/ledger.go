@@ -61,6 +61,8 @@ type Dataset struct {
 	Doubt       *Doubt      `json:"doubt,omitempty"`
 	// Scripts has the SHA-256 of each script that `weir setup` has run, so that none runs twice.
 	Scripts []string `json:"scripts,omitempty"`
+	// Adoption is nil unless the tables were first filled by `substreams sink`.
+	Adoption *Adoption `json:"adoption,omitempty"`
 }
 
 // Module says what fills a dataset.

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -33,7 +34,7 @@ func (l *Ledger) Open(d Dataset, allowAdditions bool) error {
 	}
 	l.Upgrade()
 	chain, err := l.Module.sameChain(d.Module, allowAdditions)
-	if err != nil {
+	if err = cmp.Or(l.CheckStaying(), err); err != nil {
 		return err
 	}
 	l.Module = chain
@@ -113,7 +114,7 @@ type Writer struct {
 
 // Check returns ErrStale unless d is still the dataset that w opened.
 func (w Writer) Check(d Dataset) error {
-	if d.LayoutRules == 0 || w.DatasetID != d.ID || w.ModuleHash != d.Module.Hash || w.Layout != d.Current().Fingerprint {
+	if d.LayoutRules == 0 || d.CheckStaying() != nil || w.DatasetID != d.ID || w.ModuleHash != d.Module.Hash || w.Layout != d.Current().Fingerprint {
 		return ErrStale
 	}
 	return nil

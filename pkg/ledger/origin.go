@@ -21,6 +21,8 @@ type Writing struct {
 	Version int `json:"version,omitempty"`
 	// Checksums says that the table of checksums covers the blocks.
 	Checksums bool `json:"checksums,omitempty"`
+	// Adopted says that `substreams sink` wrote them, so that they are taken on trust.
+	Adopted bool `json:"adopted,omitempty"`
 }
 
 // Stretch is consecutive blocks that were computed and stored alike.

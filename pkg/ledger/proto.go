@@ -73,7 +73,7 @@ func (r Range) Proto() *loaderv1.Range {
 	}
 	for _, s := range r.Stretches {
 		described.Stretches = append(described.Stretches, &loaderv1.Stretch{
-			Span: s.Proto(), Origin: &segmentv1.Origin{Rules: s.Rules, Revision: s.Revision}, Version: uint32(s.Version), Checksums: s.Checksums,
+			Span: s.Proto(), Origin: &segmentv1.Origin{Rules: s.Rules, Revision: s.Revision}, Version: uint32(s.Version), Checksums: s.Checksums, Adopted: s.Adopted,
 		})
 	}
 	return described
@@ -90,7 +90,7 @@ func RangeFromProto(r *loaderv1.Range) Range {
 	}
 	for _, s := range r.GetStretches() {
 		record.Stretches = append(record.Stretches, Stretch{
-			span.FromProto(s.GetSpan()), Origin{s.GetOrigin().GetRules(), s.GetOrigin().GetRevision()}, Writing{int(s.GetVersion()), s.GetChecksums()},
+			span.FromProto(s.GetSpan()), Origin{s.GetOrigin().GetRules(), s.GetOrigin().GetRevision()}, Writing{int(s.GetVersion()), s.GetChecksums(), s.GetAdopted()},
 		})
 	}
 	return record

@@ -99,7 +99,7 @@ func (l *Ledger) NoteChecksums(blocks span.Set, version int) {
 		}
 		for _, s := range blocks.Within(r.Held()) {
 			for _, part := range r.Stretches.within(s) {
-				part.Version, part.Checksums = version, true
+				part.Writing = Writing{Version: version, Checksums: true}
 				parts = append(parts, part)
 			}
 		}

@@ -86,6 +86,9 @@ type Native struct {
 func (t Table) Natives() (all []Native) {
 	for _, c := range t.flatten() {
 		n := Native{Field: c.Name, Nullable: c.Nullable && !c.List, Type: c.Type}
+		if c.inSeconds() {
+			n.Type = Uint32
+		}
 		if c.List {
 			n.Arrays++
 		}
@@ -104,7 +107,9 @@ type flatColumn struct {
 }
 
 func (t Table) flatten() []flatColumn {
-	system := func(name string, of Type) flatColumn { return flatColumn{Column: Column{Name: name, Type: of}} }
+	system := func(name string, of Type) flatColumn {
+		return flatColumn{Column: Column{Name: name, Type: of, Upstream: t.Upstream}}
+	}
 	var flat []flatColumn
 	if t.Name != BlocksTable {
 		flat = append(flat, system(BlockNumberColumn, Counter), system(BlockTimestampColumn, Timestamp),
@@ -122,13 +127,15 @@ func (t Table) flatten() []flatColumn {
 	if t.Name == BlocksTable {
 		flat = append(flat, system("version", Int64), system("deleted", Bool))
 	}
-	return flat
+	return slices.DeleteFunc(flat, func(c flatColumn) bool { return t.LeavesOut(c.Name) })
 }
 
 func (c Column) clickHouseType() string {
 	name := clickHouseTypes[c.Type]
 	if digits := c.Type.Digits(); digits > 0 {
 		name = fmt.Sprintf("Decimal(%d, %d)", digits, c.Scale)
+	} else if c.inSeconds() {
+		name = "DateTime"
 	}
 	switch {
 	case c.List:
@@ -221,6 +228,9 @@ func (t Table) checkClickHouse() error {
 
 func (t Term) check(columns []flatColumn) (flatColumn, error) {
 	i := slices.IndexFunc(columns, func(c flatColumn) bool { return c.Name == t.Column })
+	if i < 0 && t.Column == VersionColumn { // A chunk of upstream's tables lacks it.
+		return flatColumn{}, nil
+	}
 	if i < 0 {
 		return flatColumn{}, fmt.Errorf("there is no column %q: name a field of the message, %s or %s",
 			t.Column, BlockNumberColumn, BlockTimestampColumn)

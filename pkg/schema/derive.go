@@ -89,7 +89,7 @@ func Derive(root protoreflect.MessageDescriptor, o Options) (*Schema, error) {
 	if err != nil {
 		return nil, err
 	}
-	if o.BytesEncoding, o.Rules = encoding, cmp.Or(o.Rules, Rules); o.Rules < FirstRules || o.Rules > Rules {
+	if o.BytesEncoding, o.Rules = encoding, cmp.Or(o.Rules, Rules); (o.Rules < FirstRules || o.Rules > Rules) && o.Rules != UpstreamRules {
 		return nil, fmt.Errorf("the tables follow version %d of the rules, and this release knows %d to %d: upgrade Weir", o.Rules, FirstRules, Rules)
 	}
 	if err := checkDefined(root); err != nil {
@@ -125,7 +125,10 @@ func Derive(root protoreflect.MessageDescriptor, o Options) (*Schema, error) {
 	return d.Schema, nil
 }
 
-func (s *Schema) firstRules() bool { return s.Options.Rules == FirstRules }
+// firstRules is true of upstream's too, which ignore the same annotations.
+func (s *Schema) firstRules() bool { return s.Options.Rules == FirstRules || s.upstream() }
+
+func (s *Schema) upstream() bool { return s.Options.Rules == UpstreamRules }
 
 // checkDefined refuses an output that reaches a type which its descriptors only name.
 func checkDefined(root protoreflect.MessageDescriptor) error {
@@ -253,5 +256,10 @@ func (d *deriver) order() {
 	for _, table := range graph.Reach(func(t *draft) []*draft { return t.targets }, d.drafts...) {
 		table.message.Table, table.message.Sources = len(d.Layout.Tables), table.sources
 		d.Layout.Tables = append(d.Layout.Tables, table.Table)
+	}
+	for i, t := range d.Layout.Tables {
+		if d.upstream() {
+			d.Layout.Tables[i] = t.asUpstream()
+		}
 	}
 }

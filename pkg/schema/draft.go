@@ -48,6 +48,9 @@ func (d *deriver) draft(m *Message, selective bool) (*draft, error) {
 		if err != nil {
 			return nil, err
 		}
+		if d.upstream() && c.List && c.Type == Timestamp {
+			continue // It makes no column for those.
+		}
 		if d.columns += 1 + len(c.Members); d.columns > MaxColumns {
 			return nil, fmt.Errorf("the tables have more than %d columns in all: mark fewer messages as tables", MaxColumns)
 		}

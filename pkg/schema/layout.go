@@ -45,6 +45,8 @@ type Table struct {
 	Unique      []string          `json:"unique,omitempty"`
 	ForeignKeys []ForeignKey      `json:"foreign_keys,omitempty"`
 	ClickHouse  ClickHouseOptions `json:"clickhouse,omitzero"`
+	// Upstream tables have the system columns of UpstreamRules.
+	Upstream bool `json:"upstream,omitempty"`
 }
 
 // Column is one column, or one member of a Struct or Map column.
@@ -65,6 +67,8 @@ type Column struct {
 	JSONName string `json:"json_name,omitempty"`
 	// Field is the number of the field that fills a table's column, by which it is known under another name.
 	Field int `json:"field,omitempty"`
+	// Upstream columns have the types of UpstreamRules.
+	Upstream bool `json:"upstream,omitempty"`
 }
 
 // ForeignKey says that Column holds values of Table's column References.

@@ -34,7 +34,7 @@ func (t Table) PostgresColumns() []SQLColumn {
 	columns := make([]SQLColumn, 0, len(t.Columns)+2)
 	if t.Name != BlocksTable {
 		columns = append(columns,
-			SQLColumn{Name: BlockNumberColumn, Type: postgresTypes[Counter], NotNull: true},
+			SQLColumn{Name: BlockNumberColumn, Type: Column{Type: Counter, Upstream: t.Upstream}.PostgresType(), NotNull: true},
 			SQLColumn{Name: BlockTimestampColumn, Type: postgresTypes[Timestamp], NotNull: true})
 	}
 	for _, c := range t.Columns {
@@ -51,6 +51,12 @@ func (t Table) PostgresColumns() []SQLColumn {
 func (c Column) PostgresElement() string {
 	if c.Encoding != Raw && c.Type == Bytes {
 		return postgresTypes[String]
+	}
+	switch {
+	case c.Upstream && c.Type == Counter:
+		return postgresTypes[Int32]
+	case c.Upstream && c.Type == String && c.List: // Unlike one value, an array says which of the two it is.
+		return "VARCHAR"
 	}
 	return postgresTypes[c.Type]
 }

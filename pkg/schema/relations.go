@@ -25,7 +25,9 @@ func (d *deriver) relate() error {
 			}
 		}
 	}
-	d.addJoinColumns()
+	if !d.upstream() {
+		d.addJoinColumns()
+	}
 	return nil
 }
 

@@ -38,6 +38,7 @@ var (
 
 // Load reads the package at a path, at an http(s) URL, or in the registry as
 // [org/]name[@version], by default the latest. A file that exists wins over a registry name.
+// A manifest, or a folder with one, is packed by the `substreams` command.
 func Load(ctx context.Context, ref string) (*Package, error) {
 	data, err := read(ctx, ref)
 	if err != nil {
@@ -77,7 +78,7 @@ func read(ctx context.Context, ref string) ([]byte, error) {
 	if urlScheme.MatchString(ref) {
 		return download(ctx, ref)
 	}
-	data, err := readFile(ref)
+	data, err := readFile(ctx, ref)
 	if !errors.Is(err, fs.ErrNotExist) {
 		return data, err
 	}
@@ -89,7 +90,7 @@ func read(ctx context.Context, ref string) ([]byte, error) {
 	if version != "latest" {
 		version = "v" + strings.TrimPrefix(version, "v")
 	}
-	registry := strings.TrimRight(cmp.Or(os.Getenv(RegistryVariable), defaultRegistry), "/")
+	registry := strings.TrimRight(cmp.Or(os.Getenv(RegistryVariable), os.Getenv("SUBSTREAMS_REGISTRY"), defaultRegistry), "/")
 	data, err = download(ctx, registry+"/v1/packages/"+name+"/"+version)
 	if err != nil {
 		return nil, fmt.Errorf("no such file, and registry %s: %w", Redact(registry), err)
@@ -97,7 +98,7 @@ func read(ctx context.Context, ref string) ([]byte, error) {
 	return data, nil
 }
 
-func readFile(name string) ([]byte, error) {
+func readFile(ctx context.Context, name string) ([]byte, error) {
 	f, err := os.Open(name)
 	if err != nil {
 		return nil, err
@@ -108,7 +109,7 @@ func readFile(name string) ([]byte, error) {
 		return nil, err
 	}
 	if ext := strings.ToLower(path.Ext(name)); info.IsDir() || ext == ".yaml" || ext == ".yml" {
-		return nil, errors.New("not a built package: run `substreams pack` and give the .spkg file that it writes")
+		return pack(ctx, name, info.IsDir())
 	}
 	return readLimited(f, info.Size())
 }

@@ -8,6 +8,7 @@ package constraints
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -18,11 +19,14 @@ import (
 
 	loaderv1 "github.com/weir-data/weir/api/proto/weir/loader/v1"
 	"github.com/weir-data/weir/db"
+	"github.com/weir-data/weir/pkg/edits"
 	"github.com/weir-data/weir/pkg/ledger"
+	"github.com/weir-data/weir/pkg/schema"
 )
 
 const (
 	nothingToBuild = "ClickHouse has no keys or foreign keys, so there is nothing to build or drop"
+	noKeys         = "the package declares no keys, so its tables get none: to add some, annotate the file that `weir package extract-proto --sql` writes (docs/tables.md)"
 	followInterval = 500 * time.Millisecond
 )
 
@@ -88,18 +92,26 @@ func (s *Service) Apply(req *loaderv1.ConstraintsServiceApplyRequest, stream loa
 	if err != nil {
 		return status.Errorf(codes.InvalidArgument, "%v", err)
 	}
-	if _, err := s.db.Update(ctx, name, func(l *ledger.Ledger) error {
+	l, err := s.db.Update(ctx, name, func(l *ledger.Ledger) error {
 		if !l.Exists() {
 			return ledger.ErrNoDataset
 		}
 		return s.ChangePolicy(l, req.GetPolicy())
-	}); err != nil {
+	})
+	if err != nil {
 		return s.host.Status(name, err)
+	}
+	if s.constrainer != nil && !edits.In(l.Layout) && !slices.ContainsFunc(l.Layout.Tables[1:], declaresKey) {
+		if err := stream.Send(&loaderv1.ConstraintsServiceApplyResponse{Progress: &loaderv1.PassProgress{Message: noKeys}}); err != nil {
+			return err
+		}
 	}
 	return s.followPass(ctx, db.Pass{Schema: name, Goal: db.BuildAll, Effort: effort}, func(p *loaderv1.PassProgress) error {
 		return stream.Send(&loaderv1.ConstraintsServiceApplyResponse{Progress: p})
 	})
 }
+
+func declaresKey(t schema.Table) bool { return len(t.PrimaryKey)+len(t.Unique)+len(t.ForeignKeys) > 0 }
 
 // Drop implements loaderv1.ConstraintsServiceServer.
 func (s *Service) Drop(req *loaderv1.ConstraintsServiceDropRequest, stream loaderv1.ConstraintsService_DropServer) error {

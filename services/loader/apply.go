@@ -41,7 +41,7 @@ func (s *Server) Apply(stream loaderv1.LoaderService_ApplyServer) error {
 	step.Writing.Version = known.version
 
 	chunks := &chunkStream{stream: stream, tables: len(known.layout.Tables), left: begin.GetChunks(), large: s.largeChunk}
-	record, took, err := s.apply(ctx, db.Segment{Schema: name, Layout: known.layout, Step: step, Chunks: chunks, Singly: begin.GetSingly()}, chunks)
+	record, took, err := s.apply(ctx, db.Segment{Schema: name, Layout: known.layout, Step: step, Chunks: chunks, Singly: begin.GetSingly(), Adoption: known.adoption}, chunks)
 	if err != nil {
 		return s.statusOf(name, err)
 	}
@@ -95,10 +95,11 @@ func (s *Server) finishRange(ctx context.Context, name string, writer ledger.Wri
 // knownLayout saves a read of the ledger for each segment. It cannot go stale
 // unnoticed: whatever changes a version gives every writer an attempt of a later epoch.
 type knownLayout struct {
-	dataset ledger.Writer
-	layout  schema.Layout
-	version int
-	epoch   uint64
+	dataset  ledger.Writer
+	layout   schema.Layout
+	version  int
+	epoch    uint64
+	adoption *ledger.Adoption
 }
 
 func (s *Server) layoutFor(ctx context.Context, name string, writer ledger.Writer, attempt uint64) (*knownLayout, error) {
@@ -117,7 +118,7 @@ func (s *Server) layoutFor(ctx context.Context, name string, writer ledger.Write
 	if err := writer.Check(l.Dataset); err != nil {
 		return nil, err
 	}
-	known := &knownLayout{dataset: writer, layout: l.Written(), version: len(l.Versions), epoch: l.Epoch}
+	known := &knownLayout{dataset: writer, layout: l.Written(), version: len(l.Versions), epoch: l.Epoch, adoption: l.Adoption}
 	s.layouts.Store(name, known)
 	return known, nil
 }

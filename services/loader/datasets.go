@@ -50,6 +50,8 @@ func (s *Server) open(ctx context.Context, req *loaderv1.OpenRequest,
 		rules := req.GetOutput().GetLayoutRules()
 		if l.Exists() {
 			rules = l.LayoutRules
+		} else if rules == schema.UpstreamRules {
+			return invalidf("version %d of the rules is for tables that are adopted", rules)
 		}
 		dataset, err := describedDataset(req, max(rules, schema.FirstRules))
 		if err != nil {
@@ -187,7 +189,7 @@ func (s *Server) Status(ctx context.Context, req *loaderv1.StatusRequest) (*load
 			return nil, s.statusOf(name, err)
 		}
 		dataset := s.describe(name, l)
-		if resp.Datasets = append(resp.Datasets, dataset); !req.GetCountRows() {
+		if resp.Datasets = append(resp.Datasets, dataset); !req.GetCountRows() || l.Adoption != nil { // The old sink counts no rows.
 			continue
 		}
 		// A role may read the ledger alone, and a broken dataset is when its status is wanted most.

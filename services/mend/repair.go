@@ -1,7 +1,8 @@
 // Package mend is work on a dataset that drives an extractor and a loader.
 //
 // A [Repair] loads damaged blocks again, beside whatever else is writing, and checks them once more.
-// [Reload] replaces blocks with the output of another version.
+// [Reload] replaces blocks with the output of another version. An [OldSink] has the tables of
+// `substreams sink` adopted, and handed back.
 package mend
 
 import (

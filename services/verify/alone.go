@@ -31,6 +31,9 @@ func stretches(l *ledger.Ledger, blocks span.Set) (all ledger.Stretches) {
 // checkAlone compares what the tables hold with what they say that they hold.
 func (r *Run) checkAlone(ctx context.Context) error {
 	for _, s := range stretches(r.Ledger, r.Checked) {
+		if s.Adopted {
+			continue
+		}
 		how := readingOf(r.Ledger, ledger.Version{})
 		if s.Checksums {
 			version := r.Ledger.Versions[s.Version-1]

@@ -129,12 +129,23 @@ func (r *Run) checkHeld(ctx context.Context) (err error) {
 }
 
 func (r *Run) sayWhatIsLeftOut() {
+	unchecked := r.Checked.Intersect(r.Ledger.Adopted())
+	if r.checker.Source != nil {
+		unchecked = unchecked.Minus(r.checker.Source.Available)
+	}
+	for _, blocks := range unchecked {
+		r.leaveOut("the rows of blocks %s, which were adopted from `substreams sink` and are taken on trust", blocks)
+	}
 	if edits.In(r.Ledger.Layout) {
 		r.leaveOut("the rows of your own tables, so a row that is missing, added or changed there is not found; only the ledger and _blocks_ are read")
 		return
 	}
 	for _, table := range r.expiring {
-		r.leaveOut("table %s, whose TTL removes rows", table)
+		if t, _ := r.Ledger.Layout.Table(table); t.Replaces() {
+			r.leaveOut("table %s, which keeps only the latest row for its order", table)
+		} else {
+			r.leaveOut("table %s, whose TTL removes rows", table)
+		}
 	}
 	if r.checker.Source != nil {
 		return
@@ -142,6 +153,9 @@ func (r *Run) sayWhatIsLeftOut() {
 	const fix = "give a source, and --add-checksums"
 	var unsummed span.Set
 	for _, s := range stretches(r.Ledger, r.Checked) {
+		if s.Adopted {
+			continue
+		}
 		if !s.Checksums {
 			unsummed = unsummed.Plus(s.Span)
 		} else if converted := r.Ledger.Versions[s.Version-1].Converted; len(converted) > 0 {

@@ -104,7 +104,11 @@ func (r *Run) readWindow(ctx context.Context, how reading, blocks span.Span) err
 	r.Window = w
 	var hash string
 	var count int64
-	if err := w.Each(ctx, how.tables[0], `hash, CAST(row_count AS bigint)`, ``, []any{&hash, &count}, func(n uint64) {
+	counted := `row_count`
+	if how.tables[0].Upstream {
+		counted = `0`
+	}
+	if err := w.Each(ctx, how.tables[0], `hash, CAST(`+counted+` AS bigint)`, ``, []any{&hash, &count}, func(n uint64) {
 		b := w.At(n)
 		b.Headers, b.Hash, b.rowCount = b.Headers+1, hash, uint64(count)
 	}); err != nil {

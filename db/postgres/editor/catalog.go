@@ -203,7 +203,7 @@ func (c *Catalog) CheckEmpty(ctx context.Context, tx pgx.Tx) error {
 			}
 		}
 		if hasRows {
-			return ledger.Refusef("table %s holds rows that no ledger accounts for: use another --schema, or, if no block that "+
+			return ledger.Refusef("table %s holds rows that no ledger accounts for: if `substreams sink` wrote them, run `weir adopt`; else use another --schema, or, if no block that "+
 				"you will load has been applied to them, run `weir setup --keep-rows`", t.Quoted)
 		}
 	}

@@ -616,7 +616,9 @@ type Stretch struct {
 	// Which of the dataset's versions wrote them, counted from 1. Format 1 did not say, and has 0.
 	Version uint32 `protobuf:"varint,3,opt,name=version,proto3" json:"version,omitempty"`
 	// Whether they have checksums.
-	Checksums     bool `protobuf:"varint,4,opt,name=checksums,proto3" json:"checksums,omitempty"`
+	Checksums bool `protobuf:"varint,4,opt,name=checksums,proto3" json:"checksums,omitempty"`
+	// Whether `substreams sink` wrote them, so that they are taken on trust.
+	Adopted       bool `protobuf:"varint,5,opt,name=adopted,proto3" json:"adopted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -675,6 +677,13 @@ func (x *Stretch) GetVersion() uint32 {
 func (x *Stretch) GetChecksums() bool {
 	if x != nil {
 		return x.Checksums
+	}
+	return false
+}
+
+func (x *Stretch) GetAdopted() bool {
+	if x != nil {
+		return x.Adopted
 	}
 	return false
 }
@@ -2332,12 +2341,13 @@ const file_weir_loader_v1_loader_proto_rawDesc = "" +
 	" \x01(\v2\x16.weir.loader.v1.IntentR\x06intent\",\n" +
 	"\x06Intent\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
-	"\x04stop\x18\x02 \x01(\x04R\x04stop\"\x9c\x01\n" +
+	"\x04stop\x18\x02 \x01(\x04R\x04stop\"\xb6\x01\n" +
 	"\aStretch\x12(\n" +
 	"\x04span\x18\x01 \x01(\v2\x14.weir.loader.v1.SpanR\x04span\x12/\n" +
 	"\x06origin\x18\x02 \x01(\v2\x17.weir.segment.v1.OriginR\x06origin\x12\x18\n" +
 	"\aversion\x18\x03 \x01(\rR\aversion\x12\x1c\n" +
-	"\tchecksums\x18\x04 \x01(\bR\tchecksums\"O\n" +
+	"\tchecksums\x18\x04 \x01(\bR\tchecksums\x12\x18\n" +
+	"\aadopted\x18\x05 \x01(\bR\aadopted\"O\n" +
 	"\aVersion\x12\x18\n" +
 	"\apackage\x18\x01 \x01(\tR\apackage\x12\x12\n" +
 	"\x04hash\x18\x02 \x01(\tR\x04hash\x12\x16\n" +

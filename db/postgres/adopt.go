@@ -1,0 +1,135 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/weir-data/weir/db"
+	"github.com/weir-data/weir/db/postgres/editor"
+	"github.com/weir-data/weir/pkg/cursor"
+	"github.com/weir-data/weir/pkg/edits"
+	"github.com/weir-data/weir/pkg/ledger"
+	"github.com/weir-data/weir/pkg/span"
+)
+
+// guardName is that of a trigger on the old sink's cursors, and of its function.
+const guardName = "_weir_adopted_"
+
+// The old sink commits its rows together with its cursor, so to refuse that pair keeps it from doubling any.
+const guardFunction = `
+BEGIN
+IF EXISTS (SELECT FROM pg_locks l JOIN pg_class c ON c.oid = l.relation
+	WHERE l.pid = pg_backend_pid() AND l.mode = 'RowExclusiveLock' AND c.relkind IN ('r', 'p') AND c.oid <> TG_RELID
+	AND c.relnamespace = (SELECT relnamespace FROM pg_class WHERE oid = TG_RELID)) THEN
+	RAISE 'Weir has adopted schema %: run "weir adopt --hand-back" before another sink writes to it', TG_TABLE_SCHEMA;
+END IF;
+RETURN NULL;
+END`
+
+// Columns implements db.Adopter.
+func (pg *Database) Columns(ctx context.Context, schemaName string) ([]db.FoundColumn, error) {
+	rows, _ := pg.conns.Query(ctx, `SELECT c.relname::text, a.attname::text, a.atthasdef OR a.attidentity <> ''
+		FROM pg_namespace n JOIN pg_class c ON c.relnamespace = n.oid JOIN pg_attribute a ON a.attrelid = c.oid
+		WHERE n.nspname = $1 AND c.relkind IN ('r', 'p', 'f') AND NOT c.relispartition AND a.attnum > 0 AND NOT a.attisdropped
+		ORDER BY 1, a.attnum`, schemaName)
+	return pgx.CollectRows(rows, pgx.RowToStructByPos[db.FoundColumn])
+}
+
+// Cursors implements db.Adopter.
+func (pg *Database) Cursors(ctx context.Context, schemaName, table string) (map[string]string, error) {
+	return readCursors(ctx, pg.conns, schemaName, table)
+}
+
+// PlanAdoption implements db.Adopter.
+func (pg *Database) PlanAdoption(ctx context.Context, schemaName string, d ledger.Dataset) (changes []string, err error) {
+	changes = []string{fmt.Sprintf("give table %s a trigger that keeps the old sink from writing", tableIn(schemaName, d.Adoption.Table))}
+	if edits.In(d.Layout) {
+		return append(changes, "make the table _blocks_, and give the others the triggers that an undo needs"), nil
+	}
+	err = pgx.BeginTxFunc(ctx, pg.conns, reading, func(tx pgx.Tx) error {
+		if err := checkColumns(ctx, tx, schemaName, d.Layout, "give the package, module and --bytes-encoding that the old sink ran with"); err != nil {
+			return err
+		}
+		for _, table := range d.Layout.Tables {
+			var above int64
+			name := tableName(schemaName, table)
+			if err := tx.QueryRow(ctx, `SELECT count(*) FROM `+name+` WHERE `+table.BlockColumn()+` >= $1::bigint`, d.Adoption.Next).Scan(&above); err != nil {
+				return err
+			}
+			if above > 0 {
+				changes = append(changes, fmt.Sprintf("delete the rows above the cursor from table %s, which has %d", name, above))
+			}
+		}
+		return nil
+	})
+	return append(changes, "give the tables REPLICA IDENTITY FULL, unless they have another"), classify(err)
+}
+
+// Adopt implements db.Adopter.
+func (pg *Database) Adopt(ctx context.Context, schemaName string, d ledger.Dataset) error {
+	_, err := pg.Update(ctx, schemaName, func(l *ledger.Ledger) error { return l.Adopt(d) })
+	return err
+}
+
+// takeOver is the part of an Update that adopts. Once it has the lock that the trigger needs, the old sink has committed for the last time.
+func (r records) takeOver(ctx context.Context, l *ledger.Ledger) error {
+	a, guard := l.Adoption, r.table(guardName)
+	err := execAll(ctx, r.tx,
+		`CREATE OR REPLACE FUNCTION `+guard+`() RETURNS trigger LANGUAGE plpgsql AS `+editor.Literal(guardFunction),
+		`CREATE OR REPLACE TRIGGER `+guardName+` BEFORE INSERT OR UPDATE OR DELETE ON `+r.table(a.Table)+
+			` WHEN (current_setting('weir.cursor', true) IS DISTINCT FROM 'kept') EXECUTE FUNCTION `+guard+`()`,
+		`CREATE TABLE `+r.table(db.TrailTable)+` (block BIGINT PRIMARY KEY, cursor TEXT NOT NULL)`,
+		`CREATE TABLE `+r.table(keptTable)+` (only_row BOOLEAN PRIMARY KEY DEFAULT true CHECK (only_row), cursor TEXT NOT NULL)`,
+		`INSERT INTO `+r.table(keptTable)+` (cursor) VALUES (`+editor.Literal(a.Cursor)+`)`)
+	if err != nil {
+		return err
+	}
+	cursors, err := readCursors(ctx, r.tx, r.schema, a.Table)
+	switch {
+	case err != nil:
+		return err
+	case cursors[a.Key] != a.Cursor:
+		return db.ErrStillWriting
+	case edits.In(l.Layout):
+		return nil
+	}
+	return deleteBlocks(ctx, r.tx, r.schema, l.Layout.Upstream(), span.Span{Start: a.Next, Stop: math.MaxInt64})
+}
+
+// HandBack implements db.Adopter. It is one transaction.
+func (pg *Database) HandBack(ctx context.Context, schemaName string, leave func(*ledger.Ledger, cursor.Cursor) error) error {
+	return pg.transact(ctx, func(tx pgx.Tx) error {
+		r := records{tx, schemaName}
+		l, err := pg.updateIn(ctx, r, nil, (*ledger.Ledger).HandBack)
+		if err != nil {
+			return err
+		}
+		left, err := r.cursorOf(ctx, l)
+		if err == nil {
+			err = leave(l, left)
+		}
+		if err != nil {
+			return err
+		}
+		own, err := r.texts(ctx, `SELECT format('%I.%I', schemaname, tablename) FROM pg_tables
+			WHERE schemaname = $1 AND (starts_with(tablename, '_weir_') OR tablename = '_blocks_' AND $2)`, schemaName, edits.In(l.Layout))
+		if err != nil {
+			return err
+		}
+		statements := []string{
+			`SET CONSTRAINTS ALL IMMEDIATE`,
+			`DROP FUNCTION IF EXISTS ` + r.table(guardName) + `, ` + r.table("_weir_undo_") + ` CASCADE`,
+			`DROP TABLE ` + strings.Join(own, ", "),
+		}
+		if !edits.In(l.Layout) && left.Block >= l.Adoption.Next {
+			// A spool that the old sink left behind has blocks that Weir has loaded since, and would be applied unasked.
+			statements = append(statements, fmt.Sprintf(`ALTER TABLE IF EXISTS %s ADD CONSTRAINT weir_loaded_blocks_%[2]d_to_%[3]d CHECK (first_block NOT BETWEEN %[2]d AND %[3]d) NOT VALID`,
+				r.table("_segments_"), l.Adoption.Next, left.Block))
+		}
+		return execAll(ctx, tx, statements...)
+	})
+}
