@@ -2,7 +2,7 @@ version: "2"
 
 run:
   relative-path-mode: cfg
-  build-tags: [packages]
+  build-tags: [packages, upstream]
 
 linters:
   default: standard

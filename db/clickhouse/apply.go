@@ -39,12 +39,12 @@ func (click *Database) apply(ctx context.Context, c *conn, s db.Segment) (ledger
 		return ledger.Range{}, err
 	}
 	if d.replicas = now.replicas; now.Adoption == nil {
-		return click.take(ctx, conns, d, now, s)
+		return click.take(ctx, d, now, s)
 	}
 	if _, err := d.keptCursors(ctx, now.Adoption); err != nil {
 		return ledger.Range{}, err
 	}
-	record, err := click.take(ctx, conns, d, now, s)
+	record, err := click.take(ctx, d, now, s)
 	if err != nil {
 		return record, err
 	}
@@ -52,14 +52,14 @@ func (click *Database) apply(ctx context.Context, c *conn, s db.Segment) (ledger
 }
 
 // take writes a segment in the way that the dataset's tables allow.
-func (click *Database) take(ctx context.Context, conns []*conn, d dataset, now state, s db.Segment) (ledger.Range, error) {
+func (click *Database) take(ctx context.Context, d dataset, now state, s db.Segment) (ledger.Range, error) {
 	if now.Limits.AppendOnly != "" {
 		return (&appender{dataset: d, click: click, segment: s}).run(ctx, now)
 	}
 	if watched, err := d.hasViews(ctx, s.Layout); err != nil || watched {
 		return ledger.Range{}, cmp.Or(err, errNewLimits)
 	}
-	return click.leased(ctx, d, now, s.Step, func(_ state, t *tenure, next ledger.Range) error { return write(ctx, c, s, t, next) })
+	return click.leased(ctx, d, now, s.Step, func(_ state, t *tenure, next ledger.Range) error { return write(ctx, d.conn, s, t, next) })
 }
 
 // leased has write take a step under its range's lease, which is given back only if all of that is confirmed.

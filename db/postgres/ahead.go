@@ -51,7 +51,7 @@ func (pg *Database) ApplyAhead(ctx context.Context, s db.Segment, turn func() er
 		if record, err = record.Advance(s.Step); err != nil {
 			return err
 		}
-		return r.putRange(ctx, record)
+		return r.record(ctx, record, s.Adoption, s.Step.To.Cursor)
 	})
 	if ordered {
 		return record, fmt.Errorf("%w: its tables have keys, triggers or defaults", db.ErrNotAhead)

@@ -35,7 +35,7 @@ func (pg *Database) Apply(ctx context.Context, s db.Segment) (record ledger.Rang
 		undone := s.Step.Undone()
 		if s.Adoption.Outlasts(undone, edits.In(s.Layout)) {
 			record, outlasted = s.Adoption.Restore(before, undone)
-			undone.Start = record.Next
+			undone.Start, s.Step.To = record.Next, record.Position
 		}
 		if !undone.Empty() {
 			if err := pg.removeBlocks(ctx, r, s.Layout, undone); err != nil {
@@ -50,13 +50,7 @@ func (pg *Database) Apply(ctx context.Context, s db.Segment) (record ledger.Rang
 				return err
 			}
 		}
-		if err := r.putRange(ctx, record); err != nil || s.Adoption == nil {
-			return err
-		}
-		if outlasted != nil {
-			return r.keepCursor(ctx, s.Adoption, "")
-		}
-		return r.keepCursor(ctx, s.Adoption, s.Step.To.Cursor)
+		return r.record(ctx, record, s.Adoption, s.Step.To.Cursor)
 	})
 	if edits.In(s.Layout) {
 		return record, cmp.Or(err, outlasted)

@@ -46,6 +46,14 @@ func (r records) cursorOf(ctx context.Context, l *ledger.Ledger) (cursor.Cursor,
 	return db.CursorOf(l, r.table(db.TrailTable), r.table(schema.BlocksTable), func(query string) ([]string, error) { return r.texts(ctx, query) })
 }
 
+// record ends a segment's transaction. a is nil unless the dataset was adopted.
+func (r records) record(ctx context.Context, record ledger.Range, a *ledger.Adoption, given string) error {
+	if err := r.putRange(ctx, record); err != nil || a == nil {
+		return err
+	}
+	return r.keepCursor(ctx, a, given)
+}
+
 // keepCursor comes last in a transaction. given is the endpoint's cursor after the segment that it has written, if any.
 func (r records) keepCursor(ctx context.Context, a *ledger.Adoption, given string) error {
 	kept, err := r.lockCursor(ctx)

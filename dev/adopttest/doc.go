@@ -1,0 +1,2 @@
+// Package adopttest tests the move from `substreams sink`, and the way back.
+package adopttest
