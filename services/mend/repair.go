@@ -2,6 +2,7 @@
 //
 // A [Repair] loads damaged blocks again, beside whatever else is writing, and checks them once more.
 // [Reload] replaces blocks with the output of another version, and [Drop] removes a dataset with its spools.
+// An [OldSink] has the tables of `substreams sink` adopted, and handed back.
 package mend
 
 import (
