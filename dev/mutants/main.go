@@ -33,6 +33,11 @@ const ledgerDir = "pkg/ledger"
 // ruleless are the files that refuse, cut, drop and fence nothing.
 var ruleless = []string{"constraints.go", "errors.go", "format1.go", "proto.go", "recipe.go"}
 
+// unsimulated matches the mutants of rules that only some databases and datasets have: limits, intents,
+// doubts, versions of the tables, and adoption. Those are tested against the databases.
+var unsimulated = regexp.MustCompile(`^(limits|intent|doubt|version|adoption)\.go|` +
+	`Limits|Intent|Intended|[rR]eplay|Appends|begun|Doubt|Version|Writing|evolution|edits\.|Script|HasRun|Adoption|Dropping|LastTime|Turn|check(CutBack|Upgradable)`)
+
 //go:embed survivors.txt
 var survivors string
 
@@ -73,7 +78,7 @@ func run(ctx context.Context) error {
 	var trials errgroup.Group
 	trials.SetLimit(runtime.GOMAXPROCS(0))
 	for i, name := range names {
-		if m := (&mutant{name: name}); strings.Contains(name, *only) {
+		if m := (&mutant{name: name}); strings.Contains(name, *only) && !unsimulated.MatchString(name) {
 			tried = append(tried, m)
 			trials.Go(func() (err error) {
 				m.failure, err = simulate(ctx, simulation, i+1, limit)
@@ -132,7 +137,7 @@ func build(ctx context.Context, dir string) (binary string, names []string, err 
 	var m mutator
 	sources := map[string][]byte{"switchboard.go": []byte(switchboard)}
 	for _, f := range files {
-		if name := f.Name(); filepath.Ext(name) == ".go" && !strings.HasSuffix(name, "_test.go") && !slices.Contains(ruleless, name) {
+		if name := f.Name(); filepath.Ext(name) == ".go" && !strings.HasSuffix(name, "_test.go") && !slices.Contains(ruleless, name) && !unsimulated.MatchString(name) {
 			if sources[name], err = m.rewrite(filepath.Join(ledgerDir, name)); err != nil {
 				return "", nil, err
 			}

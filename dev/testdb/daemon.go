@@ -10,8 +10,11 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"sync"
 	"syscall"
 	"time"
+
+	"github.com/gofrs/flock"
 )
 
 const (
@@ -62,14 +65,31 @@ func startDaemon(p program, o Options) (*Daemon, error) {
 
 // FreePort returns a loopback port that nothing listens on. It lies below the range that the
 // kernel gives to outgoing connections, so none of those takes it while its server restarts.
+// No other test process is given it, for as long as this one lives.
 func FreePort() (port int, err error) {
 	for range 100 {
 		port = 10000 + rand.N(22000)
-		if err = checkFree(port); err == nil {
+		if err = errors.Join(reserve(port), checkFree(port)); err == nil {
 			return port, nil
 		}
 	}
 	return 0, err
+}
+
+// reserved keeps the locks from the collector, which would close them.
+var reserved sync.Map
+
+func reserve(port int) error {
+	dir := filepath.Join(os.TempDir(), fmt.Sprint("weir-ports-", os.Getuid()))
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	lock := flock.New(filepath.Join(dir, strconv.Itoa(port)))
+	if locked, err := lock.TryLock(); !locked {
+		return errors.Join(fmt.Errorf("port %d is another test's", port), err)
+	}
+	reserved.Store(port, lock)
+	return nil
 }
 
 func checkFree(port int) error {

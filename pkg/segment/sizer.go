@@ -50,8 +50,8 @@ func (s *Sizer) Observe(bytes int64, took time.Duration) {
 	if sealedEarly := bytes < s.target/4*3; sealedEarly && ideal < s.target {
 		return
 	}
-	// The geometric mean closes a wide gap in few steps, yet one stalled write does not undo all that was learnt.
-	next := int64(math.Sqrt(float64(s.target) * float64(ideal)))
+	// It goes up at once, and down by the geometric mean, so that one stalled write does not undo all that was learnt.
+	next := max(ideal, int64(math.Sqrt(float64(s.target)*float64(ideal))))
 	s.target = min(max(next, minTarget), s.maxSize)
 }
 
