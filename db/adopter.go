@@ -81,8 +81,8 @@ func CursorOf(l *ledger.Ledger, trail, blocks string, texts func(query string) (
 	consider(strings.Join(given, ""))
 	last, err := texts(fmt.Sprintf(`SELECT concat(number, ' ', hash) FROM %s WHERE number >= %d AND number < %d ORDER BY number DESC LIMIT 1`, blocks, latest.Block, end.Next))
 	number, hash, _ := strings.Cut(strings.Join(last, ""), " ")
-	if block, none := strconv.ParseUint(number, 10, 64); none == nil {
-		consider(cursor.AfterFinal(block, hash).Text)
+	if block, none := strconv.ParseUint(number, 10, 64); none == nil && (block > latest.Block || hash != latest.Hash) {
+		latest = cursor.AfterFinal(block, hash) // Also in place of one of a fork that was undone.
 	}
 	return latest, err
 }

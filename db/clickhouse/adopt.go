@@ -157,7 +157,7 @@ func (click *Database) Adopt(ctx context.Context, database string, adopted ledge
 		if err != nil {
 			return err
 		}
-		if err := d.execAll(ctx, append(statements, createTrail(d.name))); err != nil {
+		if err := d.execAll(ctx, append([]string{createTrail(d.name)}, statements...)); err != nil {
 			return err
 		}
 		a := adopted.Adoption
@@ -185,8 +185,7 @@ func (click *Database) HandBack(ctx context.Context, database string, leave func
 	var begun bool
 	if err := click.withDataset(ctx, database, func(d dataset, now state) (err error) {
 		if !now.Exists() {
-			begun, err = d.any(ctx, fmt.Sprintf(`system.columns WHERE database = %s AND (table = %s OR name IN (%s, %s))`,
-				literal(d.name), literal(db.TrailTable), literal(leaseColumn), literal(keptColumn)))
+			begun, err = d.any(ctx, `system.tables WHERE database = `+literal(d.name)+` AND name = `+literal(db.TrailTable))
 		}
 		return err
 	}); err != nil {
@@ -198,13 +197,16 @@ func (click *Database) HandBack(ctx context.Context, database string, leave func
 		}
 	}
 	return click.withDataset(ctx, database, func(d dataset, now state) error {
+		if now.Exists() && now.CheckStaying() == nil {
+			return ledger.Refusef("a dataset has just been made here: run the command again")
+		}
 		if now.Exists() {
 			left, err := d.cursorOf(ctx, now.Ledger)
 			if err == nil {
 				err = leave(now.Ledger, left)
 			}
 			if err == nil {
-				err = d.execAll(ctx, []string{d.drop(ledgerTable)})
+				err = d.drop(ctx, `TABLE IF EXISTS `+d.table(ledgerTable))
 			}
 			if err != nil {
 				return err
@@ -214,24 +216,22 @@ func (click *Database) HandBack(ctx context.Context, database string, leave func
 	})
 }
 
-func (d dataset) drop(table string) string { return "DROP TABLE IF EXISTS " + d.table(table) + " SYNC" }
-
 // release removes all that an adoption has added, even one that was cut short, as the catalog shows it.
+// The trail is made first and dropped last, so it says that something is left.
 func (d dataset) release(ctx context.Context) error {
 	tables, err := d.readCatalog(ctx, `database = `+literal(d.name))
 	if err != nil {
 		return err
 	}
-	var statements, last []string
+	var statements []string
 	for _, n := range tables.reached(tables.roots) {
 		stamp, fenced := fenceGuard.stampIn(n.definition)
 		guarded, own := strings.Contains(n.definition, "CONSTRAINT "+adoptedGuard), n.database == d.name
 		switch alter := "ALTER TABLE " + n.String(); {
 		case own && n.name == db.TrailTable:
-			last = append(last, d.drop(n.name)) // By which a hand-back is known to be unfinished.
 			continue
 		case own && (strings.HasPrefix(n.name, ownPrefix) || fenced && !guarded && n.name == schema.BlocksTable):
-			statements = append(statements, d.drop(n.name))
+			statements = append(statements, "DROP TABLE IF EXISTS "+n.String()+" SYNC")
 			continue
 		case own && fenced:
 			version := schema.Table{Name: n.name}.VersionColumn()
@@ -245,5 +245,8 @@ func (d dataset) release(ctx context.Context) error {
 			statements = append(statements, "ALTER TABLE "+n.String()+" RESET SETTING "+plainWindow)
 		}
 	}
-	return d.execAll(ctx, append(statements, last...))
+	if err := d.execAll(ctx, statements); err != nil {
+		return err
+	}
+	return d.drop(ctx, `TABLE IF EXISTS `+d.table(db.TrailTable))
 }

@@ -48,7 +48,7 @@ func (click *Database) apply(ctx context.Context, c *conn, s db.Segment) (ledger
 	if err != nil {
 		return record, err
 	}
-	return record, click.keepCursor(ctx, d, s.Step.To.Cursor)
+	return record, click.keepCursor(ctx, d, s.Step)
 }
 
 // take writes a segment in the way that the dataset's tables allow.

@@ -49,9 +49,14 @@ func (d dataset) keptCursors(ctx context.Context, a *ledger.Adoption) (map[strin
 }
 
 // keepCursor goes on until the cursor is that of a ledger which was read after it, since other ranges' writers do the same.
-// given is the endpoint's cursor after a segment that has just been recorded, if any.
-func (click *Database) keepCursor(ctx context.Context, d dataset, given string) error {
-	if c, err := cursor.Parse(given); err == nil {
+// step has just been recorded, unless it is zero.
+func (click *Database) keepCursor(ctx context.Context, d dataset, step ledger.Step) error {
+	if undone := step.Undone(); !undone.Empty() {
+		if err := d.exec(ctx, fmt.Sprintf(`DELETE FROM %s WHERE block >= %d`, d.table(db.TrailTable), undone.Start)); err != nil {
+			return err
+		}
+	}
+	if c, err := cursor.Parse(step.To.Cursor); err == nil {
 		if err := click.insertValues(ctx, d, d.table(db.TrailTable)+` (block, cursor)`, fmt.Sprintf(`(%d, %s)`, c.Block, literal(c.Text))); err != nil {
 			return err
 		}

@@ -90,7 +90,7 @@ func (u *updater) nameDoubted(ctx context.Context, l *ledger.Ledger, tables *cat
 	for _, n := range tables.reached(tables.roots) {
 		stores := n.engine != "MaterializedView" && n.engine != "Null"
 		cleared := u.replicas == nil && (n.database == u.name && slices.Contains(own, n.name) || n.isMergeTree() && len(partitions[n.tableID]) == 0)
-		if stores && !cleared {
+		if isCursors := l.Adoption != nil && n.tableID == (tableID{u.name, l.Adoption.Table}); stores && !cleared && !isCursors {
 			l.Doubt.Tables = append(l.Doubt.Tables, n.String())
 		}
 	}

@@ -22,7 +22,7 @@ func (click *Database) Update(ctx context.Context, schema string, update func(*l
 	if err != nil || l.Adoption == nil {
 		return l, err
 	}
-	return l, click.withDataset(ctx, schema, func(d dataset, _ state) error { return click.keepCursor(ctx, d, "") })
+	return l, click.withDataset(ctx, schema, func(d dataset, _ state) error { return click.keepCursor(ctx, d, ledger.Step{}) })
 }
 
 // commit takes a connection, and runs the update until no rival gets in its way.

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -108,6 +109,11 @@ func (pg *Database) HandBack(ctx context.Context, schemaName string, leave func(
 		if err != nil {
 			return err
 		}
+		if edits.In(l.Layout) {
+			if err := cmp.Or(r.checkNothingAside(ctx), editor.DropTriggers(ctx, tx, schemaName)); err != nil {
+				return err
+			}
+		}
 		left, err := r.cursorOf(ctx, l)
 		if err == nil {
 			err = leave(l, left)
@@ -122,7 +128,7 @@ func (pg *Database) HandBack(ctx context.Context, schemaName string, leave func(
 		}
 		statements := []string{
 			`SET CONSTRAINTS ALL IMMEDIATE`,
-			`DROP FUNCTION IF EXISTS ` + r.table(guardName) + `, ` + r.table("_weir_undo_") + ` CASCADE`,
+			`DROP FUNCTION IF EXISTS ` + r.table(guardName) + ` CASCADE`,
 			`DROP TABLE ` + strings.Join(own, ", "),
 		}
 		if !edits.In(l.Layout) && left.Block >= l.Adoption.Next {

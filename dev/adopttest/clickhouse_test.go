@@ -57,7 +57,7 @@ func TestTombstonesNeitherHideNorReviveARow(t *testing.T) {
 	r := oldNotes(t, ``, `, _row_id_ UInt32 DEFAULT slot`, `(_block_number_, _row_id_)`)
 	asLeft := r.shape()
 	assert.Contains(t, r.fail("adopt", "--cursor-file-path=elsewhere"), "--cursor-file-path")
-	r.run("adopt")
+	r.despiteKills("adopt")
 	_, err := harness.TryQuery(t.Context(), r.dsn, `INSERT INTO Note SELECT * FROM Note`)
 	require.ErrorContains(t, err, "_weir_adopted_", "the old sink's first statement")
 
@@ -89,7 +89,7 @@ func TestTombstonesNeitherHideNorReviveARow(t *testing.T) {
 	assert.Contains(t, compared.Stdout(), "block 3: table Note has 1 row, and the source gives 2\nChecked 12 blocks")
 
 	assert.Contains(t, r.fail("adopt --hand-back", "--cursor-file-path=elsewhere"), "--cursor-file-path")
-	r.run("adopt --hand-back")
+	r.despiteKills("adopt --hand-back")
 	requireRows(12)
 	assert.Equal(t, asLeft, r.shape())
 	text, err := os.ReadFile(r.cursorFile())
@@ -109,6 +109,12 @@ func TestNewRowsReplaceOldOnesOfTheSameOrder(t *testing.T) {
 	assert.Contains(t, r.run("status"), "takes final blocks only, because table")
 	r.sql(`OPTIMIZE TABLE Note FINAL`)
 	assert.Contains(t, r.run("verify"), "table Note, which keeps only the latest row")
+	r.upgrade(`message Output { repeated Note notes = 1; repeated Tag tags = 2; }
+		message Note { option (schema.table) = {name: "Note" clickhouse_table_options: {order_by_fields: {name: "slot"}}}; uint32 slot = 1; string text = 2; int64 more = 3; }
+		message Tag { option (schema.table) = {name: "Tag"}; string name = 1; }`, 20)
+	assert.Equal(t, [][]string{{"19/0", "0"}, {"19/0", "0"}}, r.sql(`SELECT text, more FROM Note FINAL`))
+	r.run("adopt --hand-back")
+	assert.Empty(t, r.sql(`SELECT * FROM Tag`))
 }
 
 const transfersOnClickHouse = `
@@ -118,11 +124,11 @@ CREATE TABLE IF NOT EXISTS transfers (
 CREATE TABLE IF NOT EXISTS totals (contract String, transfers SimpleAggregateFunction(sum, UInt64)) ENGINE = AggregatingMergeTree ORDER BY contract;
 CREATE MATERIALIZED VIEW IF NOT EXISTS totals_feed TO totals AS SELECT contract, count() AS transfers FROM transfers GROUP BY contract`
 
-func TestChangesGoOnAndComeBackOnClickHouse(t *testing.T) {
-	t.Parallel()
+// oldTransfers has blocks 1 to 10, of which 6 were final.
+func oldTransfers(t *testing.T, head uint64) *rig {
 	r := &rig{t: t, dsn: testdb.ClickHouse(t), pkg: dbchanges.WritePackage(t, transfersOnClickHouse)}
 	r.chain = scripted.Start(t, scripted.Options{
-		First: 1, Head: 20, FinalityLag: 4, RealCursors: true, Payload: dbchanges.Payload(dbchanges.Generator{Rows: 3, Keys: 20}.Inserts),
+		First: 1, Head: head, FinalityLag: 4, RealCursors: true, Payload: dbchanges.Payload(dbchanges.Generator{Rows: 3, Keys: 20}.Inserts),
 	})
 	for statement := range strings.SplitSeq(transfersOnClickHouse, ";") {
 		r.sql(statement)
@@ -130,6 +136,24 @@ func TestChangesGoOnAndComeBackOnClickHouse(t *testing.T) {
 	r.sql(`CREATE TABLE cursors (id String, cursor String, block_num Int64, block_id String) ENGINE = ReplacingMergeTree ORDER BY id`)
 	r.sql(`INSERT INTO transfers (id, block_num) SELECT concat('old ', number), 1 + intDiv(number, 3) FROM numbers(30)`)
 	r.sql(`INSERT INTO cursors SELECT 'old', '` + cursorOn(10, 6) + `', 10, ''`)
+	return r
+}
+
+func TestAReorgBelowTheCursorOfChangesIsADoubtOnClickHouse(t *testing.T) {
+	t.Parallel()
+	r := oldTransfers(t, 10)
+	r.run("adopt", "--module-hash=old")
+	r.chain.Reorg(2, 10)
+	p := r.start("sink")
+	assert.Contains(t, p.Fails(), "blocks 9-10 are in doubt")
+	assert.Contains(t, p.Again().Fails(), "blocks 9-10 are in doubt")
+	assert.Contains(t, r.fail("adopt --hand-back"), "blocks 9-10 are in doubt")
+	assert.Equal(t, "30", r.value(`SELECT count() FROM transfers`))
+}
+
+func TestChangesGoOnAndComeBackOnClickHouse(t *testing.T) {
+	t.Parallel()
+	r := oldTransfers(t, 20)
 	asLeft := r.shape()
 	r.run("adopt", "--module-hash=old")
 

@@ -124,7 +124,7 @@ func TestTablesFromAMessageGoOnThroughAReorgBelowTheCursor(t *testing.T) {
 	assert.Contains(t, r.run("verify"), "blocks 1-22, which were adopted from `substreams sink` and are taken on trust")
 	assert.Contains(t, r.run("constraints apply"), "declares no keys")
 
-	// With a source, adopted rows are compared like any others, and a hole takes the cursor back until it is filled.
+	// With a source, adopted rows are compared and repaired like any others.
 	r.sql(`DELETE FROM change WHERE note IN ('7:1', '25c:1')`)
 	assert.Contains(t, r.run("verify", "-e", r.chain.Endpoint(), "--repair", "--add-checksums"), "Reloaded and checked 2 blocks: 0 findings")
 	assert.NotContains(t, r.run("status"), "on trust")
@@ -167,6 +167,7 @@ func TestChangesGoOnThroughAReorgAboveTheCursor(t *testing.T) {
 			hash, _ := dumpedClock(30, 1)
 			assert.Equal(t, [][]string{{"30", hash}, {"30", hash}}, r.sql(`SELECT block_num, block_id FROM cursors`), "of both module hashes")
 			atHead := r.digests(changedTables...)
+			assert.Contains(t, r.run("verify"), "blocks 1-24, which were adopted")
 
 			// It is still running, and must not write again.
 			assert.Contains(t, r.run("adopt --hand-back --print"), "undo 3 blocks")
@@ -245,6 +246,11 @@ func TestTheCursorStaysBelowAGap(t *testing.T) {
 	r.run("sink", "-t=60")
 	assert.Equal(t, uint64(59), block())
 	assert.Equal(t, [][]string{{"177", "177"}}, r.sql(`SELECT count(*), count(DISTINCT note) FROM change`))
+
+	r.upgrade(strings.Replace(dumpedMessages, "string memo = 6;", "string memo = 6; repeated string tags = 7;", 1), 65)
+	assert.Equal(t, "15", r.value(`SELECT count(tags) FROM change`))
+	r.run("verify")
+	assert.Contains(t, r.fail("drop", "--yes"), "weir adopt --hand-back")
 }
 
 func TestTablesThatDoNotFitAreRefused(t *testing.T) {

@@ -8,12 +8,14 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir-data/weir/dev/harness"
 	"github.com/weir-data/weir/dev/scripted"
 	"github.com/weir-data/weir/dev/testdb"
+	"github.com/weir-data/weir/internal/prototest"
 )
 
 func TestMain(m *testing.M) { testdb.Main(m) }
@@ -71,12 +73,12 @@ func (r *rig) sql(statement string) [][]string {
 
 func (r *rig) value(query string) string { r.t.Helper(); return r.sql(query)[0][0] }
 
-// await waits until _blocks_ has a block with that hash, and the ledger too.
+// await waits until a range ends with the block that has a hash.
 func (r *rig) await(p *harness.Process, hash string) {
 	r.t.Helper()
 	query := fmt.Sprintf(`SELECT 1 FROM %s._weir_ranges_ WHERE last_hash = '%s'`, cmp.Or(r.schema, "public"), hash)
 	if harness.IsClickHouse(r.dsn) {
-		query = `SELECT 1 FROM _weir_ledger_ WHERE JSONExtractString(record, 'last_hash') = '` + hash + `'`
+		query = `SELECT 1 FROM _weir_ledger_ WHERE position(record, '"last_hash":"` + hash + `') > 0`
 	}
 	p.Until("the ledger ends with block "+hash, func() bool {
 		rows, _ := harness.TryQuery(r.t.Context(), r.dsn, query)
@@ -98,6 +100,30 @@ func (r *rig) hashOf(number uint64) string {
 func stop(p *harness.Process) {
 	p.Signal(os.Interrupt)
 	p.Succeeds()
+}
+
+// despiteKills runs a command, and kills it a little later each time, until it gets to its end.
+func (r *rig) despiteKills(command string) {
+	r.t.Helper()
+	for delay := 20 * time.Millisecond; ; delay += delay / 4 {
+		p := r.start(command)
+		time.Sleep(delay)
+		if p.Kill(); p.Wait().Exited() {
+			if !strings.Contains(p.Stderr(), "nothing to hand back") { // The one before had finished.
+				p.Succeeds()
+			}
+			return
+		}
+	}
+}
+
+// upgrade goes on up to a block with another version of the module's messages.
+func (r *rig) upgrade(messages string, stop uint64) {
+	r.t.Helper()
+	r.pkg = scripted.WritePackage(r.t, prototest.Message(r.t, messages, "Output"), 1)
+	require.NoError(r.t, os.RemoveAll(filepath.Join(r.folder(), "localdata")))
+	r.chain.Push(10)
+	r.run("sink", "--allow-additions", fmt.Sprint("-t=", stop))
 }
 
 func (r *rig) cursorFile() string { return filepath.Join(r.folder(), "cursor.txt") }

@@ -26,6 +26,8 @@ var forms = map[string]form{"NUMERIC": numeric, "DOUBLE PRECISION": double, "JSO
 type postgresColumn struct {
 	form
 	array bool
+	// narrow is a block number of four bytes, as in tables that were adopted.
+	narrow bool
 }
 
 func postgresColumns(t schema.Table, ignoredNames []string) []postgresColumn {
@@ -37,6 +39,7 @@ func postgresColumns(t schema.Table, ignoredNames []string) []postgresColumn {
 		}
 		columns = append(columns, column)
 	}
+	columns[0].narrow = t.Upstream
 	return columns
 }
 
@@ -46,9 +49,9 @@ var bigEndian = binary.BigEndian
 func (s *Summer) hashPostgres(columns []postgresColumn, chunk []byte, add func(block, hash uint64)) {
 	for at := 0; at < len(chunk); {
 		at += 2 // The count of fields.
-		hash, run, block := uint64(seed), at, uint64(bigEndian.Uint32(chunk[at+4:]))
-		if bigEndian.Uint32(chunk[at:]) == 8 { // In tables that were adopted it has four bytes.
-			block = bigEndian.Uint64(chunk[at+4:])
+		hash, run, block := uint64(seed), at, bigEndian.Uint64(chunk[at+4:])
+		if columns[0].narrow {
+			block >>= 32
 		}
 		for _, c := range columns {
 			size := int(int32(bigEndian.Uint32(chunk[at:])))

@@ -139,7 +139,7 @@ func (r *Run) checkHeld(ctx context.Context) (err error) {
 
 func (r *Run) sayWhatIsLeftOut() {
 	unchecked := r.Checked.Intersect(r.Ledger.Adopted())
-	if r.checker.Source != nil {
+	if r.checker.Source != nil && !edits.In(r.Ledger.Layout) {
 		unchecked = unchecked.Minus(r.checker.Source.Available)
 	}
 	for _, blocks := range unchecked {
