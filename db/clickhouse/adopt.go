@@ -19,6 +19,8 @@ import (
 
 // adoptedGuard is a constraint on each of the old sink's own tables, which refuses its inserts. With the cursor
 // that is still in its file, it would begin by giving a tombstone to every row that Weir has written.
+//
+// Tables that SQL has made may have other writers too. There it is a table with no key, beside which the old sink does not start.
 const adoptedGuard = ownPrefix + "adopted_"
 
 // withDataset runs do with the ledger as it is now.
@@ -102,7 +104,10 @@ func (d dataset) readyingStatements(ctx context.Context, adopted ledger.Dataset)
 		if n := tables.byID[cursors]; n == nil || !strings.HasSuffix(n.engine, "ReplacingMergeTree") {
 			return nil, ledger.Refusef("table %s is no ReplacingMergeTree, so it does not say which cursor is the last", cursors)
 		}
-		statements = []string{fmt.Sprintf("ALTER TABLE %s ADD COLUMN IF NOT EXISTS %s UInt8 MATERIALIZED 0", cursors, keptColumn)}
+		statements = []string{
+			"CREATE TABLE IF NOT EXISTS " + d.table(adoptedGuard) + " (unused UInt8) ENGINE = MergeTree ORDER BY tuple()",
+			fmt.Sprintf("ALTER TABLE %s ADD COLUMN IF NOT EXISTS %s UInt8 MATERIALIZED 0", cursors, keptColumn),
+		}
 	} else if statements, err = d.leasingStatements(ctx, adopted); err != nil {
 		return nil, err
 	}

@@ -40,7 +40,7 @@ func TestTheOldSinksCommandLineLoads(t *testing.T) {
 	sink := func(flags ...string) *harness.Process {
 		return r.with(nil, append([]string{"sink", "postgres", r.pkg, "db_out", "-e", r.chain.Address(), "--plaintext"}, flags...)...)
 	}
-	p := sink("-t", "11", "--batch-block-flush-interval", "1", "--infinite-retry", "--delay-before-start=1ms", "--no-constraints", "--prometheus-addr=")
+	p := sink("-t", "11", "--batch-block-flush-interval", "1", "--infinite-retry", "--delay-before-start=1ms", "--prometheus-addr=")
 	p.Succeeds()
 	assert.Equal(t, 1, strings.Count(p.Stderr(), "--batch-block-flush-interval is not needed: "))
 	assert.Equal(t, "30", r.value(`SELECT count(*) FROM transfers`))
@@ -82,7 +82,7 @@ func TestTheEndpointComesFromTheNetwork(t *testing.T) {
 	p = r.with(nil, "sink", r.pkg, "--network=eth", "-t=5", "--networks-registry", registry)
 	p.Succeeds()
 	assert.Contains(t, p.Stderr(), `"from":"the networks registry"`)
-	r.with(nil, "sink", "postgres", r.pkg, "-e", "mainnet", "-t=7", "--networks-registry", registry).Succeeds()
+	r.with(nil, "sink", "postgres", r.pkg, "-e", "mainnet", "-t=7", "--no-constraints", "--networks-registry", registry).Succeeds()
 	assert.Equal(t, "6", r.value(`SELECT count(*) FROM output`))
 }
 

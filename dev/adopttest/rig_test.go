@@ -105,7 +105,7 @@ func stop(p *harness.Process) {
 // despiteKills runs a command, and kills it a little later each time, until it gets to its end.
 func (r *rig) despiteKills(command string) {
 	r.t.Helper()
-	for delay := 20 * time.Millisecond; ; delay += delay / 4 {
+	for delay := 20 * time.Millisecond; ; delay += delay / 2 {
 		p := r.start(command)
 		time.Sleep(delay)
 		if p.Kill(); p.Wait().Exited() {

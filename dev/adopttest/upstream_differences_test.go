@@ -37,7 +37,7 @@ func TestUpstreamHasNoFlagThatWeirDoesNotKnow(t *testing.T) {
 // stops stands for a run that fails.
 const stops = "stops"
 
-// TestUpstreamDiffers is the table of differences in the manual. Each sink loads block 2 on top of the old sink's block 1.
+// TestUpstreamDiffers is the table of differences in the manual. Each sink loads block 5 on top of the old sink's block 1.
 func TestUpstreamDiffers(t *testing.T) {
 	type texts = dbchanges.Texts
 	change := func(op dbchanges.Operation, fields texts) dbchanges.Change {
@@ -48,9 +48,9 @@ func TestUpstreamDiffers(t *testing.T) {
 	for name, c := range map[string]struct {
 		script  string
 		changes []dbchanges.Change
-		// message is the fields of one, if there is no script, and value its text.
-		message, value      string
-		query, theirs, ours string
+		// message is the fields of one, if there is no script, and first and value its text in each block.
+		message, first, value string
+		query, theirs, ours   string
 	}{
 		"a delete and then a create": {
 			script: onPostgres, changes: []dbchanges.Change{change(dbchanges.Delete, nil), change(dbchanges.Create, texts{"n": "1"})},
@@ -73,26 +73,26 @@ func TestUpstreamDiffers(t *testing.T) {
 		"an upsert":                   {script: onClickHouse, changes: []dbchanges.Change{change(dbchanges.Upsert, texts{"n": "1"})}, query: `SELECT sum(n) FROM t`, theirs: stops, ours: "1"},
 		"a UInt256 that is no number": {script: onClickHouse, changes: []dbchanges.Change{change(dbchanges.Create, texts{"n": "x"})}, query: `SELECT sum(n) FROM t`, theirs: "0", ours: stops},
 		"empty bytes":                 {message: `bytes b = 2;`, query: `SELECT b FROM t`, theirs: "NULL", ours: `\x`},
-		"an unset Timestamp":          {message: `google.protobuf.Timestamp at = 2;`, query: `SELECT at FROM t`, theirs: stops, ours: "1970-01-01 00:00:00"},
-		"a text of 256 letters":       {message: `string s = 2;`, value: `s: "` + strings.Repeat("x", 256) + `"`, theirs: stops, ours: stops},
+		"an unset Timestamp":          {message: `google.protobuf.Timestamp at = 2;`, first: `at {}`, query: `SELECT at FROM t`, theirs: stops, ours: "1970-01-01 00:00:00"},
+		"a text of 256 letters":       {message: `string s = 2;`, value: `s: "` + strings.Repeat("x", 256) + `"`, query: `SELECT s FROM t`, theirs: stops, ours: stops},
 	} {
 		t.Run(name, func(t *testing.T) {
 			database, module, flags := testdb.Postgres, "db_out", []string(nil)
 			if c.script == onClickHouse {
 				database, flags = testdb.ClickHouse, []string{"--undo-buffer-size=1"}
 			}
-			pkg, payloads := dbchanges.WritePackage(t, c.script), [][]byte{dbchanges.Encode(change(dbchanges.Create, texts{"n": map[bool]string{true: "0", false: "NULL"}[c.script == onClickHouse]})), dbchanges.Encode(c.changes...)}
+			first := change(dbchanges.Create, texts{"n": map[string]string{onPostgres: "NULL", onClickHouse: "0"}[c.script]})
+			pkg, payloads := dbchanges.WritePackage(t, c.script), map[uint64][]byte{1: dbchanges.Encode(first), 5: dbchanges.Encode(c.changes...)}
 			if c.script == "" {
-				message := prototest.Message(t, `message T { uint32 block = 1; `+c.message+` }`, "T")
-				first := map[bool]string{true: `at {}`}[strings.Contains(c.message, " at ")]
-				module, pkg, payloads = scripted.Module, scripted.WritePackage(t, message, 1), [][]byte{prototest.Wire(t, message, "block: 1 "+first), prototest.Wire(t, message, "block: 2 "+c.value)}
-				c.query += ` WHERE block = 2`
+				message := prototest.Message(t, `message T { option (schema.table) = {name: "t"}; uint32 block = 1; `+c.message+` }`, "T")
+				module, pkg, c.query = scripted.Module, scripted.WritePackage(t, message, 1), c.query+` WHERE block = 5`
+				payloads[1], payloads[5] = prototest.Wire(t, message, "block: 1 "+c.first), prototest.Wire(t, message, "block: 5 "+c.value)
 			}
-			chain := scripted.Start(t, scripted.Options{First: 1, Head: 2, RealCursors: true, Payload: func(number uint64, _ int) []byte { return payloads[number-1] }})
+			chain := scripted.Start(t, scripted.Options{First: 1, Head: 10, RealCursors: true, Payload: func(number uint64, _ int) []byte { return payloads[number] }})
 			outcome := func(goOn func(oldSink) *harness.Process) string {
 				old := oldSink{rig: &rig{t: t, pkg: pkg, dsn: database(t), chain: chain}, flags: flags, zone: "Asia/Tokyo"}
 				if c.script != "" {
-					old.start("setup", pkg).Succeeds()
+					old.setUp(c.script)
 				}
 				old.sink(module, "-t=2").Succeeds()
 				if p := goOn(old); p.Wait().ExitCode() != 0 {
@@ -102,10 +102,10 @@ func TestUpstreamDiffers(t *testing.T) {
 				}
 				return old.value(c.query)
 			}
-			assert.Equal(t, c.theirs, outcome(func(old oldSink) *harness.Process { return old.sink(module, "-t=3") }), "the old sink")
+			assert.Equal(t, c.theirs, outcome(func(old oldSink) *harness.Process { return old.sink(module, "-t=6") }), "the old sink")
 			assert.Equal(t, c.ours, outcome(func(old oldSink) *harness.Process {
 				old.run("adopt")
-				return old.with([]string{"TZ=Asia/Tokyo"}, "sink", pkg, "-e", chain.Endpoint(), "-t=3")
+				return old.with([]string{"TZ=Asia/Tokyo"}, "sink", pkg, "-e", chain.Endpoint(), "-t=6")
 			}), "Weir")
 		})
 	}

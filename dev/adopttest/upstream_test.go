@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -74,6 +75,21 @@ func (o oldSink) start(args ...string) *harness.Process {
 	cmd := exec.Command(binary, slices.Concat([]string{"sink", database}, args, []string{"--dsn", o.dsn})...)
 	cmd.Dir, cmd.Env = o.folder(), append(os.Environ(), "TZ="+cmp.Or(o.zone, "UTC"))
 	return harness.StartCommand(o.t, cmd)
+}
+
+// setUp runs a script for ClickHouse itself, since not every build has the parser with which the old sink would.
+func (o oldSink) setUp(forClickHouse string, flags ...string) {
+	if harness.IsClickHouse(o.dsn) {
+		if slices.Contains(flags, "--cluster=default") {
+			forClickHouse = regexp.MustCompile(`EXISTS \w+`).ReplaceAllString(forClickHouse, "$0 ON CLUSTER default")
+			forClickHouse = strings.ReplaceAll(forClickHouse, "ENGINE = ", "ENGINE = Replicated")
+		}
+		for statement := range strings.SplitSeq(forClickHouse, ";") {
+			o.sql(statement)
+		}
+		flags = append(flags, "--system-tables-only")
+	}
+	o.start(append([]string{"setup", o.pkg}, flags...)...).Succeeds()
 }
 
 func (o oldSink) sink(module string, flags ...string) *harness.Process {
@@ -162,7 +178,7 @@ func TestUpstreamLoadsWeirGoesOnAndUpstreamResumes(t *testing.T) {
 				old := oldSink{rig: &rig{t: t, pkg: pkg, dsn: c.database(t), chain: chain}, flags: slices.Concat(c.flags, c.both)}
 				if ofChanges {
 					module = "db_out"
-					old.start(append([]string{"setup", pkg}, c.both...)...).Succeeds()
+					old.setUp(transfersOnClickHouse, c.both...)
 				}
 				return old
 			}
@@ -211,13 +227,12 @@ func TestUpstreamLoadsWeirGoesOnAndUpstreamResumes(t *testing.T) {
 			chain.Push(1)
 			intruder := old.sink(module, "-t=48")
 			assert.NotZero(t, intruder.Wait().ExitCode())
-			_, why, _ := strings.Cut(intruder.Stderr(), "\nError: ")
-			t.Logf("started with no hand-back, it says: %.300s", why)
+			assert.Regexp(t, "Weir has adopted|_weir_|primary key in every table", intruder.Stdout()+intruder.Stderr(), "started with no hand-back")
 			require.Equal(t, before, r.rows(c.tables))
 
 			assert.Contains(t, r.run("adopt --hand-back"), "goes on from block 41")
 			assert.Equal(t, asLeft, r.shape())
-			chain.Reorg(2, 20)
+			chain.Reorg(2, 30)
 			since = len(chain.Requests())
 			old.sink(module, "-t=56").Succeeds()
 			r.requireNoneStreamed(since, chain.Canonical(40))
@@ -228,8 +243,8 @@ func TestUpstreamLoadsWeirGoesOnAndUpstreamResumes(t *testing.T) {
 
 			require.NoError(t, os.RemoveAll(filepath.Join(r.folder(), "localdata")))
 			r.run("adopt", c.both...)
-			r.run("sink", append(c.both, "-t=58")...)
-			whole.sink(module, "-t=58").Succeeds()
+			r.run("sink", append(c.both, fmt.Sprint("-t=", 62+buffered))...) // The old sink adds its buffer to the stop block.
+			whole.sink(module, "-t=62").Succeeds()
 			require.Equal(t, whole.rows(c.tables), r.rows(c.tables))
 		})
 	}

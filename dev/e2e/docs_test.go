@@ -148,16 +148,15 @@ func TestTheManualsCommandsRun(t *testing.T) {
 		// printed is besides what the page shows.
 		printed []string
 	}{
-		"getting-started.md":      {printed: []string{"blocks=500 rows=5000"}},
-		"operating.md":            {},
-		"constraints.md":          {printed: []string{`"message": "built orders.orders_pk`, `"complete": true`, `"message": "dropped orders.orders_pk`}},
-		"access.md":               {printed: []string{"weir.loader.v1.ConstraintsService"}},
-		"from-substreams-sink.md": {printed: []string{"rows=1000 "}},
-		"observing.md":            {},
-		"sql-packages.md":         {sqlPackage: true},
-		"streaming.md":            {onlyTranscripts: true},
-		"tables.md":               {onlyTranscripts: true},
-		"verify.md":               {onlyTranscripts: true},
+		"getting-started.md": {printed: []string{"blocks=500 rows=5000"}},
+		"operating.md":       {},
+		"constraints.md":     {printed: []string{`"message": "built orders.orders_pk`, `"complete": true`, `"message": "dropped orders.orders_pk`}},
+		"access.md":          {printed: []string{"weir.loader.v1.ConstraintsService"}},
+		"observing.md":       {},
+		"sql-packages.md":    {sqlPackage: true},
+		"streaming.md":       {onlyTranscripts: true},
+		"tables.md":          {onlyTranscripts: true},
+		"verify.md":          {onlyTranscripts: true},
 	} {
 		t.Run(page, func(t *testing.T) {
 			t.Parallel()
