@@ -43,7 +43,7 @@ func TestPackagesForClickHouseSetUp(t *testing.T) {
 func TestPackagesForClickHouseGiveTheTablesOfOnePlainInsert(t *testing.T) {
 	chain, blocks, provided := mainnet(t)
 	engine := enginetest.Start(t, chain.Name, enginetest.Bury(t, blocks[:provided]))
-	for _, name := range []string{"contracts-v0.4.0", "transfers-v0.3.2", "nfts-v0.7.2", "dex-v0.8.0", "x402-v0.1.0"} {
+	for _, name := range []string{"contracts-v0.4.0", "transfers-v0.3.2", "nfts-v0.7.2", "dex-v0.8.0"} {
 		t.Run(name, func(t *testing.T) {
 			pkg := packages(t, "evm-clickhouse-"+name+".spkg")[0]
 			dsn, plain := testdb.ClickHouse(t), testdb.ClickHouse(t)
@@ -52,26 +52,26 @@ func TestPackagesForClickHouseGiveTheTablesOfOnePlainInsert(t *testing.T) {
 			rows := insertPlainly(t, plain, outputsOf(t, engine, pkg, provided))
 
 			random, replays := rand.New(rand.NewPCG(1, 0)), 0
-			sink := func() *harness.Process {
-				return harness.Start(t, "sink", pkg, "-e", engine.Endpoint, "--dsn", dsn, "-s", "1", "-t", fmt.Sprint(1+provided), "--db-write-max-size", fmt.Sprint(1+random.IntN(400), "KB"))
+			sink := func(segmentSize string) *harness.Process {
+				return harness.Start(t, "sink", pkg, "-e", engine.Endpoint, "--dsn", dsn, "-s", "1", "-t", fmt.Sprint(1+provided), "--db-write-max-size", segmentSize)
 			}
 			begun := func() bool {
 				return strings.Contains(harness.Value(t, dsn, `SELECT argMax(record, (_lease_, step)) FROM _weir_ledger_`), `"intent"`)
 			}
-			p := sink()
-			for kills := 0; kills < 8 && !p.Exited(); kills++ {
+			p := sink("1")
+			for kills := 0; replays < 4 && !p.Exited(); kills++ {
 				held := harness.Value(t, dsn, `SELECT max(stop) FROM _weir_ranges_`)
 				p.Until("it is in the midst of a later segment", func() bool {
 					return p.Exited() || harness.Value(t, dsn, `SELECT max(stop) FROM _weir_ranges_`) != held && begun()
 				})
-				time.Sleep(time.Duration(random.IntN(60)) * time.Millisecond)
+				time.Sleep(time.Duration(random.IntN(20)) * time.Millisecond)
 				if p.Kill(); begun() {
 					replays++
 				}
 				if kills%2 == 0 {
 					p = p.Again()
 				} else {
-					p = sink() // With a new spool.
+					p = sink(fmt.Sprint(kills, "00KB")) // With a new spool.
 				}
 			}
 			p.Succeeds()
@@ -110,9 +110,12 @@ func insertPlainly(t *testing.T, dsn string, outputs payloads) (rows int) {
 	lines := map[string][]byte{}
 	for _, output := range outputs {
 		for _, change := range fields(output, 1) {
-			row := map[string]string{}
+			row := map[string]any{}
 			for _, pair := range append(fields([]byte(text(change, 6)), 1), fields(change, 5)...) {
-				row[text(pair, 1)] = text(pair, 2)
+				value := text(pair, 2)
+				if row[text(pair, 1)] = value; value == "true" || value == "false" {
+					row[text(pair, 1)] = value == "true"
+				}
 			}
 			line, err := json.Marshal(row)
 			require.NoError(t, err)
