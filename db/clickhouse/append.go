@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/ClickHouse/ch-go"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/weir-data/weir/db"
 	"github.com/weir-data/weir/pkg/edits"
@@ -122,18 +123,23 @@ func (a *appender) write(ctx context.Context, now state, next ledger.Range) (err
 			return err
 		}
 	}
-	for {
-		batch, err := cut.batch()
-		if err != nil {
+	batch, err := cut.batch()
+	for err == nil && len(batch) > 0 {
+		// The next batch arrives while the server works on this one.
+		var receiving errgroup.Group
+		var following []*piece
+		receiving.Go(func() (err error) {
+			following, err = cut.batch()
 			return err
-		}
-		if len(batch) == 0 {
-			return a.save(next)
-		}
-		if err := a.writeBatch(ctx, batch); err != nil {
-			return err
-		}
+		})
+		err = a.writeBatch(ctx, batch)
+		err = cmp.Or(err, receiving.Wait())
+		batch = following
 	}
+	if err != nil {
+		return err
+	}
+	return a.save(next)
 }
 
 func (a *appender) writeBatch(ctx context.Context, batch []*piece) error {

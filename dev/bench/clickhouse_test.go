@@ -17,7 +17,7 @@ func BenchmarkAppend(b *testing.B) {
 	for _, w := range workloads {
 		b.Run(w.Name, func(b *testing.B) {
 			a := newArena(b, server, w, *rows)
-			usual := a.weir("Weir", nil)
+			usual := a.sink("Weir")
 			appending := contender{name: "Weir, only appending", load: func(dsn string, start func()) clientCPU {
 				harness.Query(b, dsn, `CREATE MATERIALIZED VIEW idle ENGINE = Null AS SELECT number FROM _blocks_`)
 				return usual.load(dsn, start)
@@ -31,7 +31,7 @@ func BenchmarkAppend(b *testing.B) {
 // BenchmarkUndoBehindHistory spreads the same blocks over fewer or more months, each of which is a partition.
 func BenchmarkUndoBehindHistory(b *testing.B) {
 	const month = 30 * 24 * time.Hour
-	a := newArena(b, testdb.NewClickHouse(b), workload.Flat, *rows/5)
+	a := newArena(b, testdb.NewClickHouse(b), workload.Flat, *rows/2)
 	var lines [][]string
 	for _, months := range []time.Duration{1, 60} {
 		a.clock = func(number uint64, fork int) (string, time.Time) {
