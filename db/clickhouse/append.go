@@ -53,6 +53,8 @@ type appender struct {
 	tables  *catalog
 	windows map[tableID]window
 	quorum  []ch.Setting
+	// anyOrder says that inserts may go side by side: no view looks into another table, and a fence stops a late one on any connection.
+	anyOrder bool
 	// others are the ranges of other writers.
 	others []ledger.Range
 	// record is the range's as it is stored, and save replaces it unless the attempt has ended.
@@ -107,6 +109,7 @@ func (a *appender) write(ctx context.Context, now state, next ledger.Range) (err
 	if limits.Narrower(now.Limits) || limits.AppendOnly == "" && len(now.Intended()) == 0 || !now.Limits.Allow(s.Step) {
 		return errNewLimits
 	}
+	a.anyOrder = limits.InOrder == "" && a.replicas == nil && !edits.In(s.Layout)
 	if a.windows, err = a.windowsOf(ctx, a.tables); err != nil {
 		return err
 	}
@@ -142,28 +145,16 @@ func (a *appender) write(ctx context.Context, now state, next ledger.Range) (err
 	return a.save(next)
 }
 
+// writeBatch adds some pieces to the intent, and writes them.
 func (a *appender) writeBatch(ctx context.Context, batch []*piece) error {
-	var checksums *piece
-	if last := len(batch) - 1; a.segment.Layout.Tables[batch[last].table].Name == schema.ChecksumsTable {
-		batch, checksums = batch[:last], batch[last]
-	}
-	if len(batch) > 0 {
-		intent := *cmp.Or(a.record.Intent, &ledger.Intent{ID: rand.Text(), Stop: a.segment.Step.To.Next})
-		intent.Pieces, intent.Done, intent.Witness = slices.Clip(intent.Pieces), len(intent.Pieces), nil
-		for _, p := range batch {
+	intent := *cmp.Or(a.record.Intent, &ledger.Intent{ID: rand.Text(), Stop: a.segment.Step.To.Next})
+	intent.Pieces, intent.Done, intent.Witness = slices.Clip(intent.Pieces), len(intent.Pieces), nil
+	for _, p := range batch {
+		if a.segment.Layout.Tables[p.table].Name != schema.ChecksumsTable {
 			intent.Pieces = append(intent.Pieces, p.describe())
 		}
-		if err := a.insert(ctx, intent, batch); err != nil {
-			return err
-		}
 	}
-	if checksums == nil {
-		return nil
-	}
-	// These rows depend on where segments were cut, so no intent can have them. Those of two tries agree, and may both stay.
-	q := a.insertQuery(schema.ChecksumsTable, a.lease, checksums.input(a.lease.ID))
-	q.Settings = append(q.Settings, a.quorum...)
-	return a.do(ctx, q)
+	return a.insert(ctx, intent, batch)
 }
 
 // replay cuts the intent's pieces again, and inserts those that are not known to be done.
@@ -220,13 +211,27 @@ func (a *appender) insert(ctx context.Context, intent ledger.Intent, batch []*pi
 	}
 
 	defer func() { a.settings = nil }()
-	a.settings = impatient
+	if !a.anyOrder {
+		a.settings = impatient
+	}
 	begun := a.record
 	begun.Intent = &intent
 	if err := a.save(begun); err != nil {
 		return err
 	}
 	a.record, a.others = begun, nil // By the next batch, what is known of theirs is out of date.
+	send := func(c *conn, q pieceInsert) error {
+		token := fmt.Sprintf("%s/%d/%s", intent.ID, q.piece, q.table.name)
+		if q.table.name == schema.ChecksumsTable {
+			// Its rows depend on where segments were cut, so no intent has them. Those of two tries agree, and may both stay.
+			token = rand.Text()
+		}
+		q.Settings = slices.Concat(q.Settings, repeatable, a.quorum)
+		return c.do(ctx, a.underLease(q.Query, a.lease, token))
+	}
+	if a.anyOrder {
+		return sideBySide(ctx, a.conn, a.segment.Step.Live, inserts, send)
+	}
 	for i, q := range inserts {
 		if err := a.checkUnaltered(ctx, q); err != nil {
 			return err
@@ -234,8 +239,7 @@ func (a *appender) insert(ctx context.Context, intent ledger.Intent, batch []*pi
 		if i == len(inserts)-1 {
 			a.settings = nil // After this one, the next chunk may be slow to come.
 		}
-		q.Settings = slices.Concat(q.Settings, repeatable, a.quorum)
-		if err := a.do(ctx, a.underLease(q.Query, a.lease, fmt.Sprintf("%s/%d/%s", intent.ID, q.piece, q.table.name))); err != nil {
+		if err := send(a.conn, q); err != nil {
 			return err
 		}
 	}

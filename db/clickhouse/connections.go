@@ -1,6 +1,7 @@
 package clickhouse
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/ClickHouse/ch-go"
 	"github.com/jackc/puddle/v2"
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 )
 
@@ -99,6 +101,28 @@ func (p *connections) withSpare(ctx context.Context, live bool, do func(*conn)) 
 	defer release(taken)
 	do(taken.Value())
 	return true
+}
+
+// sideBySide does some jobs in any order, on c and on spare connections. It begins none after one has failed.
+func sideBySide[Job any](ctx context.Context, c *conn, live bool, jobs []Job, do func(*conn, Job) error) error {
+	var begun atomic.Int64
+	work := func(c *conn) error {
+		for i := begun.Add(1); i <= int64(len(jobs)); i = begun.Add(1) {
+			if err := do(c, jobs[i-1]); err != nil {
+				begun.Add(int64(len(jobs)))
+				return err
+			}
+		}
+		return nil
+	}
+	var helpers errgroup.Group
+	for range min(spares, len(jobs)-1) {
+		helpers.Go(func() (err error) {
+			c.conns.withSpare(ctx, live, func(spare *conn) { err = work(spare) })
+			return err
+		})
+	}
+	return cmp.Or(work(c), helpers.Wait())
 }
 
 // answers closes a connection that does not.

@@ -39,21 +39,25 @@ func (d dataset) clear(ctx context.Context, layout schema.Layout, blocks span.Se
 
 func (d dataset) deleteRows(ctx context.Context, layout schema.Layout, blocks span.Set, oldest, newest uint64) error {
 	for spans := range slices.Chunk(blocks, spansPerDelete) {
-		for _, table := range edits.Stored(layout).Tables {
-			rows := fmt.Sprintf("%s WHERE (%s) AND %s BETWEEN %d AND %d", d.table(table.Name), within(table, spans), leaseColumn, oldest, newest)
-			found, err := d.count(ctx, fmt.Sprintf(`SELECT count() FROM (SELECT 1 FROM %s LIMIT %d)`, rows, largestPatch+1))
-			switch {
-			case found > largestPatch:
-				err = d.exec(ctx, "DELETE FROM "+rows, ch.Setting{Key: "lightweight_delete_mode", Value: "alter_update"})
-			case found > 0:
-				err = d.exec(ctx, "DELETE FROM "+rows, asPatch...)
-			}
-			if err != nil {
-				return err
-			}
+		// They share the wait for the disk.
+		if err := sideBySide(ctx, d.conn, true, edits.Stored(layout).Tables, func(c *conn, table schema.Table) error {
+			return c.deleteFrom(ctx, fmt.Sprintf("%s WHERE (%s) AND %s BETWEEN %d AND %d", d.table(table.Name), within(table, spans), leaseColumn, oldest, newest))
+		}); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+// deleteFrom takes a table with a WHERE clause.
+func (c *conn) deleteFrom(ctx context.Context, rows string) error {
+	switch found, err := c.count(ctx, fmt.Sprintf(`SELECT count() FROM (SELECT 1 FROM %s LIMIT %d)`, rows, largestPatch+1)); {
+	case err != nil || found == 0:
+		return err
+	case found > largestPatch:
+		return c.exec(ctx, "DELETE FROM "+rows, ch.Setting{Key: "lightweight_delete_mode", Value: "alter_update"})
+	}
+	return c.exec(ctx, "DELETE FROM "+rows, asPatch...)
 }
 
 // within is the condition that a table's row is of some blocks.
