@@ -8,6 +8,7 @@ import (
 	"github.com/ClickHouse/ch-go"
 	"github.com/ClickHouse/ch-go/proto"
 
+	"github.com/weir-data/weir/db"
 	"github.com/weir-data/weir/pkg/edits"
 	"github.com/weir-data/weir/pkg/ledger"
 	"github.com/weir-data/weir/pkg/schema"
@@ -145,10 +146,10 @@ func (d dataset) checkAdoptable(ctx context.Context, table schema.Table, found *
 		return err
 	}
 	if hasRows {
-		return ledger.Refusef("table %s holds rows that no ledger accounts for: use another --schema, or drop it", d.table(table.Name))
+		return ledger.Refusef("table %s holds rows that no ledger accounts for: if `substreams sink` wrote them, run `weir adopt`; else use another --schema, or drop it", d.table(table.Name))
 	}
 	const fix = "it is empty, so drop it, or use another --schema"
-	if err := d.checkShape(table, found, fix); err != nil || !strings.Contains(found.engine, "Replacing") {
+	if err := d.checkShape(table, found, fix); err != nil || !strings.Contains(found.engine, "Replacing") || table.Replaces() {
 		return err
 	}
 	for _, column := range []string{table.BlockColumn(), schema.RowIDColumn} {
@@ -182,7 +183,7 @@ func (d dataset) createDatabase(ctx context.Context) error {
 	if err != nil || exists && (d.replicas == nil || d.replicas.Cluster == "") {
 		return err
 	}
-	return d.execAll(ctx, []string{createDatabase(d.name)})
+	return d.execAll(ctx, []string{createDatabase(d.name) + " COMMENT " + literal(db.Signature)})
 }
 
 // makeTables adds and alters what change does. An update that failed may have made some of it.

@@ -20,8 +20,8 @@ func BenchmarkAppend(b *testing.B) {
 	for _, w := range workloads {
 		b.Run(w.Name, func(b *testing.B) {
 			a := newArena(b, server, w, *rows)
-			usual := a.sink("Weir")
-			appending := contender{name: "Weir, only appending", load: func(dsn string, start func()) clientCPU {
+			usual := a.sink("`weir sink`")
+			appending := contender{name: "the same, only appending", load: func(dsn string, start func()) clientCPU {
 				harness.Query(b, dsn, `CREATE MATERIALIZED VIEW idle ENGINE = Null AS SELECT number FROM _blocks_`)
 				return usual.load(dsn, start)
 			}}

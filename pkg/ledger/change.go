@@ -22,10 +22,17 @@ type Change struct {
 
 // Plan runs update on a copy of l at the given epoch, and returns what changed.
 func (l *Ledger) Plan(epoch uint64, update func(*Ledger) error) (Change, error) {
+	if l.Dropping {
+		return Change{}, Refusef("the dataset is half dropped: run `weir drop` again")
+	}
 	after := l.Clone()
 	after.Epoch = epoch
 	if err := update(after); err != nil {
 		return Change{}, err
+	}
+	made := l.Layout
+	if !l.Exists() {
+		made = after.Layout.Upstream() // Those of an adoption are there already.
 	}
 	return Change{
 		Before:  l,
@@ -33,9 +40,12 @@ func (l *Ledger) Plan(epoch uint64, update func(*Ledger) error) (Change, error) 
 		Removed: without(l.Ranges, after.Ranges),
 		Added:   without(after.Ranges, l.Ranges),
 		Cleared: l.Held().Minus(after.Held()),
-		Layout:  schema.Diff(edits.Stored(l.Layout), edits.Stored(after.Layout)),
+		Layout:  schema.Diff(edits.Stored(made), edits.Stored(after.Layout)),
 	}, nil
 }
+
+// Adopts reports whether c begins a dataset with the tables of `substreams sink`.
+func (c Change) Adopts() bool { return !c.Before.Exists() && c.After.Adoption != nil }
 
 // Seized returns the ranges that c takes from a writer. Each may still be moving:
 // the database stops its writer, reads the ledger again and plans again, until a

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -23,6 +24,17 @@ func (l *Ledger) CheckSpool(datasetID string) error {
 	return Refusef("the dataset that this spool belongs to has vanished, and another is in its place. " + afresh)
 }
 
+// CheckIs fails unless l is that of the dataset with that id.
+func (l *Ledger) CheckIs(id string) error {
+	switch {
+	case !l.Exists():
+		return ErrNoDataset
+	case l.ID != id:
+		return Refusef("another dataset has just taken its place: run the command again")
+	}
+	return nil
+}
+
 // Open makes l the dataset d, or refuses with the difference if it is another.
 // With allowAdditions, a version of the module under which the old rows can stay is taken on.
 func (l *Ledger) Open(d Dataset, allowAdditions bool) error {
@@ -33,7 +45,7 @@ func (l *Ledger) Open(d Dataset, allowAdditions bool) error {
 	}
 	l.Upgrade()
 	chain, err := l.Module.sameChain(d.Module, allowAdditions)
-	if err != nil {
+	if err = cmp.Or(l.CheckStaying(), err); err != nil {
 		return err
 	}
 	l.Module = chain
@@ -113,7 +125,7 @@ type Writer struct {
 
 // Check returns ErrStale unless d is still the dataset that w opened.
 func (w Writer) Check(d Dataset) error {
-	if d.LayoutRules == 0 || w.DatasetID != d.ID || w.ModuleHash != d.Module.Hash || w.Layout != d.Current().Fingerprint {
+	if d.LayoutRules == 0 || d.CheckStaying() != nil || w.DatasetID != d.ID || w.ModuleHash != d.Module.Hash || w.Layout != d.Current().Fingerprint {
 		return ErrStale
 	}
 	return nil

@@ -50,6 +50,8 @@ func (s *Server) open(ctx context.Context, req *loaderv1.OpenRequest,
 		rules := req.GetOutput().GetLayoutRules()
 		if l.Exists() {
 			rules = l.LayoutRules
+		} else if rules == schema.UpstreamRules {
+			return invalidf("version %d of the rules is for tables that are adopted", rules)
 		}
 		dataset, err := describedDataset(req, max(rules, schema.FirstRules))
 		if err != nil {
@@ -144,13 +146,23 @@ func (s *Server) Repair(ctx context.Context, req *loaderv1.RepairRequest) (*load
 	if err != nil {
 		return nil, err
 	}
-	if err := s.closeChecksums(ctx, name, span.SetFromProto(req.GetBlocks())); err != nil && !errors.Is(err, ledger.ErrNoDataset) {
+	// In this order, every block that the ledger holds has a row of checksums at every moment.
+	holes, checksums := span.SetFromProto(req.GetBlocks()), db.Checksums{Database: s.db, Schema: name}
+	below, above, err := s.cutChecksums(ctx, name, holes)
+	if err == nil {
+		err = checksums.Store(ctx, below)
+	}
+	if err != nil && !errors.Is(err, ledger.ErrNoDataset) {
 		return nil, s.statusOf(name, err)
 	}
-	dataset, err := s.updateAs(ctx, req.GetWriter(), func(l *ledger.Ledger) error {
-		return l.Repair(req.GetWriter().GetOwner(), span.SetFromProto(req.GetBlocks()))
-	})
-	return &loaderv1.RepairResponse{Dataset: dataset}, err
+	dataset, err := s.updateAs(ctx, req.GetWriter(), func(l *ledger.Ledger) error { return l.Repair(req.GetWriter().GetOwner(), holes) })
+	if err != nil {
+		return nil, err
+	}
+	if err := checksums.Store(ctx, above); err != nil {
+		return nil, s.statusOf(name, err)
+	}
+	return &loaderv1.RepairResponse{Dataset: dataset}, nil
 }
 
 // updateAs changes the ledger, if it is still the one that w opened.
@@ -187,7 +199,7 @@ func (s *Server) Status(ctx context.Context, req *loaderv1.StatusRequest) (*load
 			return nil, s.statusOf(name, err)
 		}
 		dataset := s.describe(name, l)
-		if resp.Datasets = append(resp.Datasets, dataset); !req.GetCountRows() {
+		if resp.Datasets = append(resp.Datasets, dataset); !req.GetCountRows() || l.Adoption != nil { // The old sink counts no rows.
 			continue
 		}
 		// A role may read the ledger alone, and a broken dataset is when its status is wanted most.

@@ -40,6 +40,8 @@ type Result struct {
 	Reversible uint64
 	// LeftOut says what else could not be checked.
 	LeftOut []string
+	// Replayed counts the user's tables that were made afresh from a source, and compared.
+	Replayed uint64
 	// Summed counts the blocks that were given checksums.
 	Summed uint64
 
@@ -59,6 +61,8 @@ type Checker struct {
 	Source *Source
 	// AddChecksums gives them to the blocks that have none, and match the source.
 	AddChecksums bool
+	// WholeTables also checks the user's tables in a dataset of edits, whose rows belong to no one block.
+	WholeTables bool
 	// Report is given each finding as it is made.
 	Report func(Finding)
 }
@@ -122,26 +126,41 @@ func (r *Run) checkHeld(ctx context.Context) (err error) {
 	if err := r.reportOutdated(ctx); err != nil {
 		return err
 	}
-	if err := r.checkAlone(ctx); err != nil || c.Source == nil {
+	switch err := r.checkAlone(ctx); {
+	case err != nil:
 		return err
+	case edits.In(r.Ledger.Layout):
+		return r.checkTables(ctx)
+	case c.Source != nil:
+		return r.compare(ctx)
 	}
-	return r.compare(ctx)
+	return nil
 }
 
 func (r *Run) sayWhatIsLeftOut() {
-	if edits.In(r.Ledger.Layout) {
-		r.leaveOut("the rows of your own tables, so a row that is missing, added or changed there is not found; only the ledger and _blocks_ are read")
-		return
+	unchecked := r.Checked.Intersect(r.Ledger.Adopted())
+	if r.checker.Source != nil {
+		unchecked = unchecked.Minus(r.checker.Source.Available)
+	}
+	for _, blocks := range unchecked {
+		r.leaveOut("the rows of blocks %s, which were adopted from `substreams sink` and are taken on trust", blocks)
 	}
 	for _, table := range r.expiring {
-		r.leaveOut("table %s, whose TTL removes rows", table)
+		if t, _ := r.Ledger.Layout.Table(table); t.Replaces() {
+			r.leaveOut("table %s, which keeps only the latest row for its order", table)
+		} else {
+			r.leaveOut("table %s, whose TTL removes rows", table)
+		}
 	}
-	if r.checker.Source != nil {
+	if r.checker.Source != nil || edits.In(r.Ledger.Layout) {
 		return
 	}
 	const fix = "give a source, and --add-checksums"
 	var unsummed span.Set
 	for _, s := range stretches(r.Ledger, r.Checked) {
+		if s.Adopted {
+			continue
+		}
 		if !s.Checksums {
 			unsummed = unsummed.Plus(s.Span)
 		} else if converted := r.Ledger.Versions[s.Version-1].Converted; len(converted) > 0 {
