@@ -204,7 +204,7 @@ func (click *Database) HandBack(ctx context.Context, database string, leave func
 				err = leave(now.Ledger, left)
 			}
 			if err == nil {
-				err = d.execAll(ctx, []string{d.drop(ledgerTable)})
+				err = d.execAll(ctx, []string{d.dropTable(ledgerTable)})
 			}
 			if err != nil {
 				return err
@@ -214,7 +214,9 @@ func (click *Database) HandBack(ctx context.Context, database string, leave func
 	})
 }
 
-func (d dataset) drop(table string) string { return "DROP TABLE IF EXISTS " + d.table(table) + " SYNC" }
+func (d dataset) dropTable(table string) string {
+	return "DROP TABLE IF EXISTS " + d.table(table) + " SYNC"
+}
 
 // release removes all that an adoption has added, even one that was cut short, as the catalog shows it.
 func (d dataset) release(ctx context.Context) error {
@@ -228,10 +230,10 @@ func (d dataset) release(ctx context.Context) error {
 		guarded, own := strings.Contains(n.definition, "CONSTRAINT "+adoptedGuard), n.database == d.name
 		switch alter := "ALTER TABLE " + n.String(); {
 		case own && n.name == db.TrailTable:
-			last = append(last, d.drop(n.name)) // By which a hand-back is known to be unfinished.
+			last = append(last, d.dropTable(n.name)) // By which a hand-back is known to be unfinished.
 			continue
 		case own && (strings.HasPrefix(n.name, ownPrefix) || fenced && !guarded && n.name == schema.BlocksTable):
-			statements = append(statements, d.drop(n.name))
+			statements = append(statements, d.dropTable(n.name))
 			continue
 		case own && fenced:
 			version := schema.Table{Name: n.name}.VersionColumn()

@@ -86,10 +86,11 @@ func (u *updater) nameDoubted(ctx context.Context, l *ledger.Ledger, tables *cat
 	if err != nil {
 		return err
 	}
-	own := tableNames(l.Layout)
 	for _, n := range tables.reached(tables.roots) {
 		stores := n.engine != "MaterializedView" && n.engine != "Null"
-		cleared := u.replicas == nil && (n.database == u.name && slices.Contains(own, n.name) || n.isMergeTree() && len(partitions[n.tableID]) == 0)
+		// No sweep brings back the rows that a merge has replaced.
+		table, own := edits.Stored(l.Layout).Table(n.name)
+		cleared := u.replicas == nil && (n.database == u.name && own && !table.Replaces() || n.isMergeTree() && len(partitions[n.tableID]) == 0)
 		if stores && !cleared {
 			l.Doubt.Tables = append(l.Doubt.Tables, n.String())
 		}

@@ -2,6 +2,7 @@ package clickhousetest
 
 import (
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -71,6 +72,23 @@ func TestReplicas(t *testing.T) {
 		for _, replica := range cluster.Replicas {
 			require.Equal(t, "2 1127", r.on(replica, "own").value(`SELECT count(), sum(amount) FROM payments WHERE _block_number_ = 42`))
 		}
+	})
+
+	t.Run("the documented grants are enough", func(t *testing.T) {
+		page, err := os.ReadFile(filepath.Join(harness.Root(), "docs", "clickhouse.md"))
+		require.NoError(t, err)
+		for _, statement := range regexp.MustCompile("(?m)^(CREATE USER|GRANT) .*;$").FindAllString(string(page), -1) {
+			for _, replica := range cluster.Replicas {
+				require.NoError(t, replica.Exec(t.Context(), statement))
+			}
+		}
+		r := newPayments(t, cluster.DSN("chain"), 1)
+		restricted := &rig{t: t, pkg: r.pkg, chain: r.chain, dsn: strings.Replace(r.dsn, "default@", "weir:secret@", 1)}
+		restricted.setup("--cluster", "default").Succeeds()
+		r.sql(`CREATE TABLE total ON CLUSTER default (amount UInt64) ENGINE = ReplicatedSummingMergeTree ORDER BY ()`,
+			`CREATE MATERIALIZED VIEW v ON CLUSTER default TO total AS SELECT amount FROM payments`)
+		restricted.sink("-t", "3").Succeeds()
+		require.Equal(t, "12", r.on(second, "chain").value(`SELECT sum(amount) FROM total`))
 	})
 
 	t.Run("a dataset on one server stays there", func(t *testing.T) {

@@ -32,15 +32,15 @@ func TestFaultsLeaveTheTablesOfAnUndisturbedRun(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			// The history is full about halfway, so that PostgreSQL meets the rest with its constraints being built, or built.
-			soak(t, newRig(t, c.server(t), c.dataset(t), uint64(*count/4+1)*roundSize), faults)
+			soak(t, newRig(t, c.server(t), c.dataset(t), uint64(*count/4+1)*roundSize), faults, *count)
 		})
 	}
 }
 
-func soak(t *testing.T, r *rig, faults []fault) {
+func soak(t *testing.T, r *rig, faults []fault, count int) {
 	var deck []int
 	order := rand.New(rand.NewPCG(*seed, 1)) // The rig's own draws depend on timing.
-	for n := 1; n <= *count; n++ {
+	for n := 1; n <= count; n++ {
 		if len(deck) == 0 {
 			deck = order.Perm(len(faults))
 		}
@@ -74,7 +74,7 @@ func soak(t *testing.T, r *rig, faults []fault) {
 	}
 	records, err := strconv.Atoi(harness.Value(t, r.dsn, "SELECT count(*) FROM "+ledger))
 	require.NoError(t, err)
-	t.Logf("%d faults and %d blocks left %d records in the ledger", *count, r.chain.Head()+1, records)
+	t.Logf("%d faults and %d blocks left %d records in the ledger", count, r.chain.Head()+1, records)
 	require.LessOrEqual(t, records, 8)
 }
 

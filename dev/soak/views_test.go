@@ -15,35 +15,42 @@ import (
 	"github.com/weir-data/weir/dev/testdb"
 )
 
+// Each commit here feeds many tables. So a plain `go test` deals only the faults that no other soak has, and with -faults a fifth as many of all.
 func TestFaultsLeaveTheViewsOfAnUndisturbedRun(t *testing.T) {
-	run := func(t *testing.T, server *testdb.Server, cluster *testdb.Cluster, faults []fault) {
+	long := *count != len(faults)
+	run := func(t *testing.T, server *testdb.Server, cluster *testdb.Cluster, common []fault, deck ...fault) {
+		n := len(deck)
+		if long {
+			deck = append(deck, common...)
+			n = max(len(deck), *count/5)
+		}
 		d := nestedRows(t)
 		d.views, d.cluster = true, cluster
-		r := newRig(t, server, d, uint64(*count/4+1)*roundSize)
-		soak(t, r, faults)
+		r := newRig(t, server, d, uint64(n/4+1)*roundSize)
+		soak(t, r, deck, n)
 		harness.Run(t, "verify", "--dsn", r.dsn)
 	}
 	for _, version := range []string{testdb.OldestClickHouse, testdb.NewestClickHouse} {
 		t.Run(version, func(t *testing.T) {
 			t.Parallel()
-			run(t, testdb.New(t, testdb.StartClickHouse, testdb.Options{Version: version}), nil,
-				append(slices.Clone(faults), fault{"the database is killed in mid-commit", (*rig).killDatabaseInCommit}))
+			run(t, testdb.New(t, testdb.StartClickHouse, testdb.Options{Version: version}), nil, faults,
+				fault{"the database is killed in mid-commit", (*rig).killDatabaseInCommit},
+				fault{"a loader is killed in mid-commit, and the spool is lost", (*rig).loseSpoolInCommit})
 		})
 	}
 	t.Run("replicas", func(t *testing.T) {
 		t.Parallel()
 		cluster := testdb.NewCluster(t)
 		// A replica is not restored by itself: it would fetch from the other what it lacks.
-		others := slices.DeleteFunc(slices.Clone(faults), func(f fault) bool {
+		common := slices.DeleteFunc(slices.Clone(faults), func(f fault) bool {
 			return f.name == "the database is restored" || f.name == "the database is killed"
 		})
 		replica := func(r *rig) *testdb.Daemon { return cluster.Replicas[r.random.IntN(2)].Daemon }
-		run(t, cluster.Replicas[0], cluster, append(others,
+		run(t, cluster.Replicas[0], cluster, append(common, fault{"a loader is killed in mid-commit, and the spool is lost", (*rig).loseSpoolInCommit}),
 			fault{"a replica is killed", func(r *rig) { r.killInCommit(replica(r)) }},
 			fault{"a replica is paused", func(r *rig) { r.pauseInCommit(replica(r)) }},
 			fault{"the keeper is killed", func(r *rig) { r.killInCommit(cluster.Keeper) }},
-			fault{"the keeper is paused", func(r *rig) { r.pauseInCommit(cluster.Keeper) }},
-		))
+			fault{"the keeper is paused", func(r *rig) { r.pauseInCommit(cluster.Keeper) }})
 	})
 }
 
@@ -100,6 +107,14 @@ func (r *rig) inCommit(strike func()) {
 	r.atCommit(func() { time.AfterFunc(delay, func() { strike(); close(struck) }) }, nil)
 	<-struck
 	r.keepBusy()
+}
+
+func (r *rig) loseSpoolInCommit() {
+	r.inCommit(r.live.loader.Kill)
+	r.live.Kill()
+	r.deleteSpool(r.live)
+	r.live.loader.Restart()
+	r.start(r.live)
 }
 
 func (r *rig) killDatabaseInCommit() {
