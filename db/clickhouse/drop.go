@@ -95,7 +95,7 @@ func (u *updater) dropAllButLedger(ctx context.Context, now state) error {
 	for _, table := range now.Layout.Tables {
 		views = append(views, viewName(now.Layout, table))
 	}
-	names, err := u.texts(ctx, fmt.Sprintf(`SELECT name FROM system.tables WHERE database = %s AND (startsWith(name, %s)
+	names, err := u.texts(ctx, fmt.Sprintf(`SELECT name FROM system.tables WHERE database = %s AND (startsWith(name, %s) AND endsWith(name, '_')
 		OR engine = 'View' AND name IN (%s) AND (startsWith(comment, %s) OR position(as_select, %[2]s) > 0)) ORDER BY engine != 'View', name`,
 		literal(u.name), literal(ownPrefix), list(views, literal), literal(db.Signature)))
 	if err != nil {

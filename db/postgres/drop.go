@@ -27,7 +27,7 @@ const ownObjects = `WITH found (place, kind, name, spelled, comment, definition)
 			CASE WHEN proname = ANY ($2::text[]::name[]) THEN coalesce(pg_get_function_sqlbody(p.oid), prosrc) END
 		FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace WHERE nspname = $1 AND prokind = 'f')
 	SELECT format('DROP %s %s', kind, string_agg(spelled, ', ')) FROM found
-	WHERE starts_with(name, '_weir_') OR CASE kind WHEN 'TABLE' THEN name = ANY ($3::text[]::name[])
+	WHERE name ~ '^_weir_.*_$' OR CASE kind WHEN 'TABLE' THEN name = ANY ($3::text[]::name[])
 		ELSE name = ANY ($2::text[]::name[]) AND (starts_with(comment, $4) OR strpos(definition, '_weir_') > 0) END
 	GROUP BY kind, CASE kind WHEN 'TABLE' THEN 0 ELSE place::bigint END ORDER BY CASE kind WHEN 'TABLE' THEN 0 ELSE place::bigint END DESC`
 

@@ -23,9 +23,9 @@ var dropCases = cases{
 		other.requireHolds(stretch{100, 102, 0})
 
 		w.loaded(w.db, tail, 102)
-		w.sql(`CREATE VIEW @.theirs AS SELECT 1 AS one`)
+		w.sql(`CREATE VIEW @._weir_ranges_copy AS SELECT 1 AS one`)
 		require.NoError(w, w.drop(w.db))
-		require.Equal(w, []string{"theirs"}, w.tables())
+		require.Equal(w, []string{"_weir_ranges_copy"}, w.tables())
 
 		theirs := w.beside()
 		theirs.makeSchema()

@@ -178,3 +178,28 @@ func TestDropLeavesTheUsersTablesWhole(t *testing.T) {
 		UNION ALL SELECT tgname FROM pg_trigger WHERE NOT tgisinternal UNION ALL SELECT proname FROM pg_proc WHERE proname ~ '^_weir_'`))
 	require.Contains(t, r.fail("setup"), "holds rows that no ledger accounts for")
 }
+
+func TestNothingIsFoundWhereTheServerKeepsNoCount(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, shop, shopping...)
+	r.run("setup")
+	r.run("sink", "-t", "2")
+	database := r.value(`SELECT current_database()`)
+	r.sql(`ALTER DATABASE ` + database + ` SET track_counts = off`)
+	r.run("sink", r.toFinality())
+	require.Regexp(t, `0 findings.\nNot checked: the number of rows in .*owners, pets, since the server had track_counts off`, r.run("verify"))
+	r.sql(`ALTER DATABASE ` + database + ` RESET track_counts`)
+	require.Contains(t, r.run("verify", "--accept-counts"), "with 6 rows: 0 findings")
+}
+
+func TestARoleThatOwnsNoTableReplaysAndDrops(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "", []change{create("Odd's table", "1", texts{"Odd.column": "a"})})
+	role := r.login()
+	r.sql(`CREATE SCHEMA s; CREATE TABLE s."Odd's table" (id int PRIMARY KEY, "Odd.column" text, n int GENERATED ALWAYS AS IDENTITY);
+		GRANT USAGE, CREATE ON SCHEMA s TO ` + role + `; GRANT ALL ON ALL TABLES IN SCHEMA s TO ` + role)
+	r.run("sink", r.toFinality())
+	require.Contains(t, r.run("verify", r.source()), "compared 1 table with a replay of the source: 0 findings")
+	r.run("drop", "--yes")
+	require.Equal(t, "0", r.value(`SELECT count(*) FROM pg_trigger`))
+}

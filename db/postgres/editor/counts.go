@@ -58,7 +58,7 @@ const usersFunctions = `(SELECT p.oid, lanname, provolatile, coalesce(pg_get_fun
 // The server also counts the rows that a function writes and takes back.
 const doubtQuery = `SELECT CASE WHEN NOT current_setting('track_counts')::bool THEN 'the server had track_counts off'
 	WHEN $1::bool THEN coalesce((SELECT format('a trigger may have called %s, which can take back what it writes', min(oid::regprocedure::text))
-		FROM ` + usersFunctions + ` WHERE lanname NOT IN ('sql', 'plpgsql') OR body ~* '\mexception\M[^;'']*\mwhen\M' HAVING count(*) > 0), '')
+		FROM ` + usersFunctions + ` WHERE lanname NOT IN ('sql', 'plpgsql') OR regexp_replace(body, 'raise\s+exception', '', 'gi') ~* '\mexception\M' HAVING count(*) > 0), '')
 	ELSE '' END, current_setting('track_counts')::bool`
 
 func readMeters(ctx context.Context, tx pgx.Tx, schema string) ([]meter, error) {
@@ -194,7 +194,7 @@ func (t tally) store(ctx context.Context, updates *pgx.Batch) error {
 
 // hasRewritten reports whether this transaction has given a table a new file, as TRUNCATE does. The meters then say nothing.
 func (t tally) hasRewritten(ctx context.Context, was, is meter) (ours bool, err error) {
-	if was.OID != 0 && was.File != is.File {
+	if was.File != is.File {
 		err = t.tx.QueryRow(ctx, `SELECT EXISTS (SELECT FROM pg_locks WHERE pid = pg_backend_pid() AND relation = $1 AND mode = 'AccessExclusiveLock')`, is.OID).Scan(&ours)
 	}
 	return ours, err

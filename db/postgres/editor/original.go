@@ -15,8 +15,9 @@ import (
 //go:embed original.sql
 var traitsQuery string
 
-// code is the text of all that an edit may set off and that can write, if $2.
+// code is the text of all that an edit may set off and that can write. Functions count only if $2.
 const code = `, code (body) AS MATERIALIZED (SELECT body FROM ` + usersFunctions + ` WHERE $2::bool AND provolatile = 'v'
+	UNION ALL SELECT replace(encode(tgargs, 'escape'), '\000', ' ') FROM member JOIN pg_trigger ON tgrelid = member.oid
 	UNION ALL SELECT pg_get_ruledef(r.oid) FROM member JOIN pg_rewrite r ON ev_class = member.oid) `
 
 // traits is a row of original.sql: what a replay must know of a table, and an edit need not.
@@ -49,6 +50,8 @@ type digest []decimal.Decimal
 type Originals struct {
 	tables  []*original
 	omitted omissions
+	// runCode says that a table may have rows which no edit has put there.
+	runCode bool
 }
 
 // Originals reads the tables as they were before block next. The transaction must see one moment.
@@ -75,7 +78,7 @@ func (ed *Editor) Originals(ctx context.Context, tx pgx.Tx, schema string, next 
 		return nil, err
 	}
 
-	all := &Originals{omitted: omissions{}}
+	all := &Originals{omitted: omissions{}, runCode: c.runsCode()}
 	for _, t := range c.tables {
 		if t.Name == "" || slices.ContainsFunc(t.Parents, func(parent uint32) bool { return c.byOID[parent] != nil }) {
 			continue
@@ -113,6 +116,8 @@ func newOriginal(t *table, traits traits) *original {
 	return o
 }
 
+const byCode = "a trigger, rule or function of yours may write there, and a replay runs none"
+
 // whyNot says why edits alone would not give the table's rows, worded to follow "since".
 func (o *original) whyNot(ctx context.Context, tx pgx.Tx, traitsOf map[uint32]traits, counts tally, journal []images) (string, error) {
 	const amended = "not all that is there came from blocks"
@@ -122,7 +127,7 @@ func (o *original) whyNot(ctx context.Context, tx pgx.Tx, traitsOf map[uint32]tr
 		case t.Kind == "f" || !t.MayRead || t.RowSecurity || len(o.Parents) > 0 || t != o.table && (o.Kind != "p" || len(traits.Actions) > 0):
 			return "no whole copy can be made", nil
 		case traits.Rewritten || traits.Mentioned || t.Calls:
-			return "a trigger, rule or function of yours may write there, and a replay runs none", nil
+			return byCode, nil
 		case c.Amended && c.Doubt != "":
 			return c.Doubt, nil
 		case c.Amended:

@@ -40,12 +40,12 @@ type Replay struct {
 func (ed *Editor) Replay(ctx context.Context, tx pgx.Tx, originals *Originals) (*Replay, error) {
 	r := &Replay{Originals: originals, tx: tx, editor: Editor{WriteMode: ed.WriteMode, Lasts: ed.Lasts}, named: map[string]map[string]bool{}}
 	r.editor.takes = r.takes
-	// Any table makes the schema.
-	tables, keys := []string{`CREATE TEMPORARY SEQUENCE _weir_serial_`}, []string{}
+	var tables, keys []string
 	for _, o := range originals.tables {
 		tables = append(tables, fmt.Sprintf(`CREATE TABLE %s (LIKE %s INCLUDING DEFAULTS INCLUDING GENERATED INCLUDING IDENTITY INCLUDING INDEXES)`, o.copyName(), o.Quoted))
 		for _, name := range o.traits.Serial {
-			tables = append(tables, fmt.Sprintf(`ALTER TABLE %s ALTER %s SET DEFAULT nextval('pg_temp._weir_serial_')`, o.copyName(), quote(name)))
+			sequence := fmt.Sprint("pg_temp._weir_serial_", len(tables))
+			tables = append(tables, `CREATE SEQUENCE `+sequence, fmt.Sprintf(`ALTER TABLE %s ALTER %s SET DEFAULT nextval('%s')`, o.copyName(), quote(name), sequence))
 		}
 		for _, action := range o.traits.Actions {
 			keys = append(keys, `ALTER TABLE `+o.copyName()+` ADD `+action.Definition)
@@ -131,6 +131,10 @@ func (r *Replay) Compare(ctx context.Context) (report db.TableReport, _ error) {
 	for _, o := range r.tables {
 		if slices.ContainsFunc(o.family, func(t *table) bool { return t != o.table && r.named[t.Name] != nil }) {
 			r.omitted.add("changes name a partition", o.Name)
+			continue
+		}
+		if r.runCode && r.named[o.Name] == nil && !o.sum[0].IsZero() {
+			r.omitted.add(byCode, o.Name)
 			continue
 		}
 		fresh, err := o.digestOfTable(ctx, r.tx, o.copyName())
