@@ -86,7 +86,7 @@ func TestASchemaLoadsUnchangedInPartsAndThroughAReplay(t *testing.T) {
 	r.requireShop()
 	require.NotContains(t, r.status(), "block order")
 	checked := harness.Run(t, "verify", "--dsn", r.dsn)
-	for _, leftOut := range []string{"stock, whose engine merges rows", "ticks, whose engine keeps no rows", "sales, since on ClickHouse Weir keeps no count"} {
+	for _, leftOut := range []string{"stock, whose engine merges rows", "ticks, whose engine keeps no rows", "sales, whose TTL removes rows"} {
 		require.Contains(t, checked, "Not checked: table "+leftOut)
 	}
 }

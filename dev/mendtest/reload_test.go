@@ -2,11 +2,16 @@ package mendtest
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir-data/weir/dev/harness"
+	"github.com/weir-data/weir/dev/scripted"
+	"github.com/weir-data/weir/dev/testdb"
 )
 
 func TestReloadReplacesBlocksBesideALiveExtractorAndGoesOnAfterAKill(t *testing.T) {
@@ -28,6 +33,9 @@ func TestReloadReplacesBlocksBesideALiveExtractorAndGoesOnAfterAKill(t *testing.
 			return held.Contains(28) && !held.Contains(40)
 		})
 		reload.Kill()
+		// One that is refused meanwhile leaves the spool, which has the owner of the rest.
+		unfit := newRelease(t, "unfit", strings.Replace(notes, "string", "int64", 1), func(uint64, int) string { return "" })
+		harness.Fail(t, unfit.command("reload", dsn, "-s", "15", "-t", "47", "--spool-dir", filepath.Join(reload.Dir(), "localdata", "spool"))...)
 		fixed.Push(3)
 		awaitNext(t, live, dsn, 104)
 		again := reload.Again()
@@ -64,4 +72,20 @@ func TestReloadTakesOnThePackageThroughALoader(t *testing.T) {
 		require.Contains(t, harness.Fail(t, buggy.command("sink", dsn, "-t", "12")...), "--allow-additions")
 		requireSound(t, dsn)
 	})
+}
+
+func TestReloadTakesOnNoSlip(t *testing.T) {
+	t.Parallel()
+	source, dsn, override := every(t, "v1", 2), testdb.Postgres(t), filepath.Join(t.TempDir(), "out.proto")
+	require.NoError(t, os.WriteFile(override, []byte(`syntax = "proto3"; package test; message Out { repeated Remark remarks = 1; } message Remark { string words = 1; }`), 0o600))
+	harness.Run(t, source.command("sink", dsn, "-t", "10", "--proto-file-override", override)...)
+	loaded := harness.Dump(t, dsn, "")
+	require.Contains(t, harness.Fail(t, source.command("reload", dsn, "-s", "0", "-t", "5")...), "was filled with --proto-file-override")
+	harness.RequireSame(t, loaded, harness.Dump(t, dsn, ""))
+
+	// No endpoint has confirmed a chain's name, as in a dataset that came from files.
+	named := testdb.Postgres(t)
+	other := release{scripted.Start(t, scripted.Options{Head: 100, ChainName: "base"}), source.pkg}
+	harness.Run(t, "setup", source.pkg, "--dsn", named, "--network", "mainnet")
+	require.Contains(t, harness.Fail(t, other.command("reload", named, "-s", "0", "-t", "5")...), `of chain "mainnet", not "base"`)
 }

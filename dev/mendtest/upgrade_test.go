@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/weir-data/weir/dev/harness"
+	"github.com/weir-data/weir/dev/testdb"
 )
 
 func TestAPackageIsUpgradedAndComesBack(t *testing.T) {
@@ -92,4 +93,15 @@ func TestAConvertedColumnGetsItsChecksumsBackFromTheSource(t *testing.T) {
 		requireSound(t, dsn)
 		harness.Run(t, "verify", "--dsn", dsn, "-t", "3") // Block 4 has the sums of both versions, and speaks for these.
 	})
+}
+
+func TestBlocksOfFormat1AreNotComparedWithALaterVersion(t *testing.T) {
+	t.Parallel()
+	first, second, dsn := every(t, "first", 2), every(t, "second", 3), testdb.Postgres(t)
+	harness.Run(t, first.command("sink", dsn, "-t", "5")...)
+	harness.Query(t, dsn, `UPDATE _weir_ranges_ SET details = '{}'; TRUNCATE _weir_checksums_`)
+	harness.Run(t, second.command("sink", dsn, "-t", "9", "--allow-additions")...)
+	require.Contains(t, harness.Run(t, second.verify(dsn)...), "0 findings.\nNot checked: against the source, blocks 0-4, which another version wrote")
+	require.Contains(t, harness.Run(t, first.verify(dsn, "--package", first.pkg, "--add-checksums")...), "Gave checksums to 5 blocks")
+	requireSound(t, dsn)
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -202,4 +203,18 @@ func TestARoleThatOwnsNoTableReplaysAndDrops(t *testing.T) {
 	require.Contains(t, r.run("verify", r.source()), "compared 1 table with a replay of the source: 0 findings")
 	r.run("drop", "--yes")
 	require.Equal(t, "0", r.value(`SELECT count(*) FROM pg_trigger`))
+}
+
+func TestALongReplayGoesInSegmentsWithOrWithoutAPooler(t *testing.T) {
+	t.Parallel()
+	var history [][]change
+	for i := range 20 {
+		history = append(history, []change{upsert("pages", fmt.Sprint(i%3), texts{"body": fmt.Sprint(i, strings.Repeat("x", 1<<20))})})
+	}
+	r := newRig(t, `CREATE TABLE pages (id int PRIMARY KEY, body text)`, history...)
+	r.load()
+	for _, r.dsn = range []string{r.admin, testdb.PgBouncer(t, r.admin)} {
+		require.Contains(t, r.run("verify", r.source()), "compared 1 table with a replay of the source: 0 findings")
+	}
+	require.Eventually(t, func() bool { return r.value(`SELECT count(*) FROM pg_class WHERE relpersistence = 't'`) == "0" }, harness.Patience, 20*time.Millisecond)
 }

@@ -1,6 +1,7 @@
 package mend
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,7 +32,7 @@ func Reload(ctx context.Context, c extractor.Config, run Runner) error {
 	owner := extractor.OwnerOf(c.Spool.Dir)
 
 	// What it would refuse must not change the dataset's version either.
-	if err := l.Clone().Repair(owner, blocks); err != nil {
+	if err := cmp.Or(checkMeant(l.Module, ledger.ModuleFromProto(c.Module.Identity)), l.Clone().Repair(owner, blocks)); err != nil {
 		return err
 	}
 	for _, r := range l.Ranges {
@@ -43,6 +44,20 @@ func Reload(ctx context.Context, c extractor.Config, run Runner) error {
 	}
 	c.AllowAdditions = true
 	return replace(ctx, c, blocks, run)
+}
+
+// checkMeant refuses what --allow-additions would take on, and is more likely a slip than the fix of a bug.
+func checkMeant(was, is ledger.Module) error {
+	const fix = "give it here too, or to do without, first run `weir setup --allow-additions`"
+	switch {
+	case !ledger.MayBeOneChain(was.ChainNames(), is.ChainNames()):
+		return fmt.Errorf("the dataset is of chain %q, not %q: change the source or the chain's name", was.ChainNames()[0], is.ChainNames()[0])
+	case was.Recipe.GetProtoFile() != "" && is.Recipe.GetProtoFile() == "":
+		return fmt.Errorf("the dataset was filled with --proto-file-override %s: %s", was.Recipe.GetProtoFile(), fix)
+	case len(was.Recipe.GetParams()) > 0 && len(is.Recipe.GetParams()) == 0 && was.Hash != is.Hash:
+		return errors.New("the dataset was filled with --params: " + fix)
+	}
+	return nil
 }
 
 // replace gives up some blocks and loads them again. It removes the spool unless that has something to go on from.
