@@ -63,6 +63,8 @@ type Dataset struct {
 	Scripts []string `json:"scripts,omitempty"`
 	// Dropping says that a database with no transactions has begun to remove the tables.
 	Dropping bool `json:"dropping,omitempty"`
+	// Adoption is nil unless the tables were first filled by `substreams sink`.
+	Adoption *Adoption `json:"adoption,omitempty"`
 }
 
 // Module says what fills a dataset.
