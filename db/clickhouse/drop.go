@@ -2,7 +2,6 @@ package clickhouse
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -16,12 +15,11 @@ import (
 
 // Drop implements db.Database. The ledger first gives up every block, and goes last, since it names the rest.
 func (click *Database) Drop(ctx context.Context, database, id string, last func() error) error {
-	var lastErr error
-	err := click.conns.with(ctx, func(c *conn) error {
+	return click.conns.with(ctx, func(c *conn) error {
 		u := &updater{dataset: dataset{conn: c, name: database}, click: click, patience: firstPatience}
 		now, err := u.read(ctx)
 		if err == nil {
-			err = now.CheckIs(id)
+			err = now.CheckDroppable(id)
 		}
 		if err != nil {
 			return err
@@ -37,12 +35,11 @@ func (click *Database) Drop(ctx context.Context, database, id string, last func(
 		if err := u.dropAllButLedger(ctx, now); err != nil {
 			return err
 		}
-		if lastErr = last(); lastErr != nil {
-			return nil
+		if err := last(); err != nil {
+			return err
 		}
 		return u.dropLedger(ctx)
 	})
-	return errors.Join(err, lastErr)
 }
 
 // checkDroppable finds what would stop a drop halfway, or leave a materialized view with nothing to read.
@@ -73,7 +70,7 @@ func (u *updater) beginDrop(ctx context.Context, id string) (state, error) {
 	for {
 		now, err := u.read(ctx)
 		if err == nil {
-			err = now.CheckIs(id)
+			err = now.CheckDroppable(id)
 		}
 		if err != nil {
 			return state{}, err
@@ -105,7 +102,7 @@ func (u *updater) dropAllButLedger(ctx context.Context, now state) error {
 		if name == ledgerTable {
 			continue
 		}
-		if err := u.drop(ctx, `TABLE IF EXISTS `+u.table(name)); err != nil {
+		if err := u.dropNow(ctx, `TABLE IF EXISTS `+u.table(name)); err != nil {
 			return err
 		}
 	}
@@ -128,14 +125,14 @@ func (d dataset) dropLedger(ctx context.Context) error {
 		return err
 	}
 	if ours && !inUse {
-		if err := d.drop(ctx, `DATABASE IF EXISTS `+quoteName(d.name)); !ch.IsErr(err, accessDenied) {
+		if err := d.dropNow(ctx, `DATABASE IF EXISTS `+quoteName(d.name)); !ch.IsErr(err, accessDenied) {
 			return err
 		}
 	}
-	return d.drop(ctx, `TABLE IF EXISTS `+d.table(ledgerTable))
+	return d.dropNow(ctx, `TABLE IF EXISTS `+d.table(ledgerTable))
 }
 
-// drop lifts the server's limit on a table's size, which would stop it halfway through any large dataset.
-func (d dataset) drop(ctx context.Context, what string) error {
+// dropNow lifts the server's limit on a table's size, which would stop it halfway through any large dataset.
+func (d dataset) dropNow(ctx context.Context, what string) error {
 	return d.execAll(ctx, []string{`DROP ` + what + ` SYNC SETTINGS max_table_size_to_drop = 0`})
 }

@@ -85,7 +85,7 @@ func TestReloadTakesOnNoSlip(t *testing.T) {
 
 	// No endpoint has confirmed a chain's name, as in a dataset that came from files.
 	named := testdb.Postgres(t)
-	other := release{scripted.Start(t, scripted.Options{Head: 100, ChainName: "base"}), source.pkg}
+	other := release{scripted.Start(t, scripted.Options{Head: 100, ChainName: "base", Payload: func(uint64, int) []byte { return nil }}), source.pkg}
 	harness.Run(t, "setup", source.pkg, "--dsn", named, "--network", "mainnet")
 	require.Contains(t, harness.Fail(t, other.command("reload", named, "-s", "0", "-t", "5")...), `of chain "mainnet", not "base"`)
 }
