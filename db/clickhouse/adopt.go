@@ -211,7 +211,7 @@ func (click *Database) HandBack(ctx context.Context, database string, leave func
 				err = leave(now.Ledger, left)
 			}
 			if err == nil {
-				err = d.drop(ctx, `TABLE IF EXISTS `+d.table(ledgerTable))
+				err = d.dropNow(ctx, `TABLE IF EXISTS `+d.table(ledgerTable))
 			}
 			if err != nil {
 				return err
@@ -235,7 +235,7 @@ func (d dataset) release(ctx context.Context) error {
 		switch alter := "ALTER TABLE " + n.String(); {
 		case own && n.name == db.TrailTable:
 			continue
-		case own && (strings.HasPrefix(n.name, ownPrefix) || fenced && !guarded && n.name == schema.BlocksTable):
+		case own && (strings.HasPrefix(n.name, ownPrefix) && strings.HasSuffix(n.name, "_") || fenced && !guarded && n.name == schema.BlocksTable):
 			statements = append(statements, "DROP TABLE IF EXISTS "+n.String()+" SYNC")
 			continue
 		case own && fenced:
@@ -253,5 +253,5 @@ func (d dataset) release(ctx context.Context) error {
 	if err := d.execAll(ctx, statements); err != nil {
 		return err
 	}
-	return d.drop(ctx, `TABLE IF EXISTS `+d.table(db.TrailTable))
+	return d.dropNow(ctx, `TABLE IF EXISTS `+d.table(db.TrailTable))
 }

@@ -122,7 +122,7 @@ func (pg *Database) HandBack(ctx context.Context, schemaName string, leave func(
 			return err
 		}
 		own, err := r.texts(ctx, `SELECT format('%I.%I', schemaname, tablename) FROM pg_tables
-			WHERE schemaname = $1 AND (starts_with(tablename, '_weir_') OR tablename = '_blocks_' AND $2)`, schemaName, edits.In(l.Layout))
+			WHERE schemaname = $1 AND (tablename ~ '^_weir_.*_$' OR tablename = '_blocks_' AND $2)`, schemaName, edits.In(l.Layout))
 		if err != nil {
 			return err
 		}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -177,4 +178,43 @@ func TestDropLeavesTheUsersTablesWhole(t *testing.T) {
 	require.Equal(t, [][]string{{"by_age"}}, r.sql(`SELECT relname FROM pg_class WHERE relname ~ '^(_weir_|_blocks_|by_age)'
 		UNION ALL SELECT tgname FROM pg_trigger WHERE NOT tgisinternal UNION ALL SELECT proname FROM pg_proc WHERE proname ~ '^_weir_'`))
 	require.Contains(t, r.fail("setup"), "holds rows that no ledger accounts for")
+}
+
+func TestNothingIsFoundWhereTheServerKeepsNoCount(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, shop, shopping...)
+	r.run("setup")
+	r.run("sink", "-t", "2")
+	database := r.value(`SELECT current_database()`)
+	r.sql(`ALTER DATABASE ` + database + ` SET track_counts = off`)
+	r.run("sink", r.toFinality())
+	require.Regexp(t, `0 findings.\nNot checked: the number of rows in .*owners, pets, since the server had track_counts off`, r.run("verify"))
+	r.sql(`ALTER DATABASE ` + database + ` RESET track_counts`)
+	require.Contains(t, r.run("verify", "--accept-counts"), "with 6 rows: 0 findings")
+}
+
+func TestARoleThatOwnsNoTableReplaysAndDrops(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "", []change{create("Odd's table", "1", texts{"Odd.column": "a"})})
+	role := r.login()
+	r.sql(`CREATE SCHEMA s; CREATE TABLE s."Odd's table" (id int PRIMARY KEY, "Odd.column" text, n int GENERATED ALWAYS AS IDENTITY);
+		GRANT USAGE, CREATE ON SCHEMA s TO ` + role + `; GRANT ALL ON ALL TABLES IN SCHEMA s TO ` + role)
+	r.run("sink", r.toFinality())
+	require.Contains(t, r.run("verify", r.source()), "compared 1 table with a replay of the source: 0 findings")
+	r.run("drop", "--yes")
+	require.Equal(t, "0", r.value(`SELECT count(*) FROM pg_trigger`))
+}
+
+func TestALongReplayGoesInSegmentsWithOrWithoutAPooler(t *testing.T) {
+	t.Parallel()
+	var history [][]change
+	for i := range 20 {
+		history = append(history, []change{upsert("pages", fmt.Sprint(i%3), texts{"body": fmt.Sprint(i, strings.Repeat("x", 1<<20))})})
+	}
+	r := newRig(t, `CREATE TABLE pages (id int PRIMARY KEY, body text)`, history...)
+	r.load()
+	for _, r.dsn = range []string{r.admin, testdb.PgBouncer(t, r.admin)} {
+		require.Contains(t, r.run("verify", r.source()), "compared 1 table with a replay of the source: 0 findings")
+	}
+	require.Eventually(t, func() bool { return r.value(`SELECT count(*) FROM pg_class WHERE relpersistence = 't'`) == "0" }, harness.Patience, 20*time.Millisecond)
 }
