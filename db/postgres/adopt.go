@@ -14,13 +14,15 @@ import (
 	"github.com/weir-data/weir/pkg/cursor"
 	"github.com/weir-data/weir/pkg/edits"
 	"github.com/weir-data/weir/pkg/ledger"
+	"github.com/weir-data/weir/pkg/schema"
 	"github.com/weir-data/weir/pkg/span"
 )
 
-// guardName is that of a trigger on the old sink's cursors, and of its function.
-const guardName = "_weir_adopted_"
+// guardName is that of the triggers that keep the old sink out, and of their function. After passGuard they let a transaction be.
+const guardName, passGuard = "_weir_adopted_", `SET LOCAL weir.guard = 'passed'`
 
 // The old sink commits its rows together with its cursor, so to refuse that pair keeps it from doubling any.
+// At its start it deletes the rows above its cursor together with those of _blocks_, which is refused likewise.
 const guardFunction = `
 BEGIN
 IF EXISTS (SELECT FROM pg_locks l JOIN pg_class c ON c.oid = l.relation
@@ -47,7 +49,7 @@ func (pg *Database) Cursors(ctx context.Context, schemaName, table string) (map[
 
 // PlanAdoption implements db.Adopter.
 func (pg *Database) PlanAdoption(ctx context.Context, schemaName string, d ledger.Dataset) (changes []string, err error) {
-	changes = []string{fmt.Sprintf("give table %s a trigger that keeps the old sink from writing", tableIn(schemaName, d.Adoption.Table))}
+	changes = []string{"add triggers that keep the old sink from writing"}
 	if edits.In(d.Layout) {
 		return append(changes, "make the table _blocks_, and give the others the triggers that an undo needs"), nil
 	}
@@ -79,10 +81,13 @@ func (pg *Database) Adopt(ctx context.Context, schemaName string, d ledger.Datas
 // takeOver is the part of an Update that adopts. Once it has the lock that the trigger needs, the old sink has committed for the last time.
 func (r records) takeOver(ctx context.Context, l *ledger.Ledger) error {
 	a, guard := l.Adoption, r.table(guardName)
+	trigger := func(events, table string) string {
+		return fmt.Sprintf(`CREATE OR REPLACE TRIGGER %s BEFORE %s ON %s WHEN (current_setting('weir.guard', true) IS DISTINCT FROM 'passed') EXECUTE FUNCTION %s()`,
+			guardName, events, r.table(table), guard)
+	}
 	err := execAll(ctx, r.tx,
 		`CREATE OR REPLACE FUNCTION `+guard+`() RETURNS trigger LANGUAGE plpgsql AS `+editor.Literal(guardFunction),
-		`CREATE OR REPLACE TRIGGER `+guardName+` BEFORE INSERT OR UPDATE OR DELETE ON `+r.table(a.Table)+
-			` WHEN (current_setting('weir.cursor', true) IS DISTINCT FROM 'kept') EXECUTE FUNCTION `+guard+`()`,
+		trigger("INSERT OR UPDATE OR DELETE", a.Table),
 		`CREATE TABLE `+r.table(db.TrailTable)+` (block BIGINT PRIMARY KEY, cursor TEXT NOT NULL)`,
 		`CREATE TABLE `+r.table(keptTable)+` (only_row BOOLEAN PRIMARY KEY DEFAULT true CHECK (only_row), cursor TEXT NOT NULL)`,
 		`INSERT INTO `+r.table(keptTable)+` (cursor) VALUES (`+editor.Literal(a.Cursor)+`)`)
@@ -97,6 +102,9 @@ func (r records) takeOver(ctx context.Context, l *ledger.Ledger) error {
 		return db.ErrStillWriting
 	case edits.In(l.Layout):
 		return nil
+	}
+	if err := execAll(ctx, r.tx, trigger("DELETE", schema.BlocksTable)); err != nil {
+		return err
 	}
 	return deleteBlocks(ctx, r.tx, r.schema, l.Layout.Upstream(), span.Span{Start: a.Next, Stop: math.MaxInt64})
 }
@@ -133,7 +141,8 @@ func (pg *Database) HandBack(ctx context.Context, schemaName string, leave func(
 		}
 		if !edits.In(l.Layout) && left.Block >= l.Adoption.Next {
 			// A spool that the old sink left behind has blocks that Weir has loaded since, and would be applied unasked.
-			statements = append(statements, fmt.Sprintf(`ALTER TABLE IF EXISTS %s ADD CONSTRAINT weir_loaded_blocks_%[2]d_to_%[3]d CHECK (first_block NOT BETWEEN %[2]d AND %[3]d) NOT VALID`,
+			statements = append(statements, fmt.Sprintf(`ALTER TABLE IF EXISTS %s DROP CONSTRAINT IF EXISTS weir_loaded_blocks_%[2]d_to_%[3]d,
+				ADD CONSTRAINT weir_loaded_blocks_%[2]d_to_%[3]d CHECK (first_block NOT BETWEEN %[2]d AND %[3]d) NOT VALID`,
 				r.table("_segments_"), l.Adoption.Next, left.Block))
 		}
 		return execAll(ctx, tx, statements...)

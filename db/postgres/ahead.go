@@ -17,7 +17,7 @@ const aheadKey = `hashtextextended(concat('weir ahead ', $2::bigint, ' ', $1::te
 const orderShows = `SELECT EXISTS (
 	SELECT FROM unnest($1::text[]::regclass[]) AS t (root), LATERAL (SELECT root UNION SELECT relid FROM pg_partition_tree(root)) AS p (relid)
 	WHERE EXISTS (SELECT FROM pg_index WHERE indrelid = relid AND (indisunique OR indisexclusion))
-		OR EXISTS (SELECT FROM pg_trigger WHERE tgrelid = relid)
+		OR EXISTS (SELECT FROM pg_trigger WHERE tgrelid = relid AND tgname <> '` + guardName + `')
 		OR EXISTS (SELECT FROM pg_rewrite WHERE ev_class = relid)
 		OR EXISTS (SELECT FROM pg_attribute WHERE attrelid = relid AND (atthasdef AND attgenerated = '' OR attidentity <> '')))`
 

@@ -77,7 +77,7 @@ func (r records) keepCursor(ctx context.Context, a *ledger.Adoption, given strin
 
 // lockCursor also passes the guard, and ends the journal of the last block: no undo is to put a cursor back.
 func (r records) lockCursor(ctx context.Context) (kept string, err error) {
-	if _, err := r.tx.Exec(ctx, `SET LOCAL idle_in_transaction_session_timeout = '10s'; SET LOCAL weir.cursor = 'kept'; SET LOCAL weir.block = ''`); err != nil {
+	if _, err := r.tx.Exec(ctx, passGuard+`; SET LOCAL weir.block = ''; SET LOCAL idle_in_transaction_session_timeout = '10s'`); err != nil {
 		return "", err
 	}
 	err = r.tx.QueryRow(ctx, `SELECT cursor FROM `+r.table(keptTable)+` FOR UPDATE`).Scan(&kept)

@@ -141,6 +141,11 @@ func checkColumns(ctx context.Context, tx pgx.Tx, schemaName string, layout sche
 // every table is done, whatever cycles they form. Bounding both ends makes the
 // planner take the block index even on a table with no statistics.
 func deleteBlocks(ctx context.Context, tx pgx.Tx, schemaName string, layout schema.Layout, blocks span.Span) error {
+	if layout.Tables[0].Upstream {
+		if err := execAll(ctx, tx, passGuard); err != nil {
+			return err
+		}
+	}
 	deletes := make([]string, len(layout.Tables))
 	for i, table := range layout.Tables {
 		deletes[i] = fmt.Sprintf(`d%d AS (DELETE FROM %s WHERE %[3]s >= $1::bigint AND %[3]s < $2::bigint)`,

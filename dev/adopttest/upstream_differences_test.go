@@ -73,7 +73,7 @@ func TestUpstreamDiffers(t *testing.T) {
 		"an upsert":                   {script: onClickHouse, changes: []dbchanges.Change{change(dbchanges.Upsert, texts{"n": "1"})}, query: `SELECT sum(n) FROM t`, theirs: stops, ours: "1"},
 		"a UInt256 that is no number": {script: onClickHouse, changes: []dbchanges.Change{change(dbchanges.Create, texts{"n": "x"})}, query: `SELECT sum(n) FROM t`, theirs: "0", ours: stops},
 		"empty bytes":                 {message: `bytes b = 2;`, query: `SELECT b FROM t`, theirs: "NULL", ours: `\x`},
-		"an unset Timestamp":          {message: `google.protobuf.Timestamp at = 2;`, first: `at {}`, query: `SELECT at FROM t`, theirs: stops, ours: "1970-01-01 00:00:00"},
+		"an unset Timestamp":          {message: `google.protobuf.Timestamp at = 2;`, first: `at {}`, query: `SELECT at FROM t`, theirs: stops, ours: "NULL"},
 		"a text of 256 letters":       {message: `string s = 2;`, value: `s: "` + strings.Repeat("x", 256) + `"`, query: `SELECT s FROM t`, theirs: stops, ours: stops},
 	} {
 		t.Run(name, func(t *testing.T) {

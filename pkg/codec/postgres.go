@@ -76,7 +76,7 @@ func (b *Batch) postgresRow(r *rows, t *table, fr frame) (err error) {
 			out, err = b.postgresArray(out, f, fr)
 		case f.kind == mapKind:
 			out, err = b.postgresJSON(out, f, fr, 0)
-		case !set:
+		case !set, f.Upstream && f.chained && fr[f.slot].count == 0: // Upstream stops at an unset message.
 			out = bigEndian.AppendUint32(out, postgresNull)
 		case f.kind == stringKind:
 			var text []byte
