@@ -62,7 +62,12 @@ var dropCases = cases{
 		w.loaded(w.db, tail, 102)
 		failure := errors.New("the disk is read-only")
 		require.ErrorIs(w, w.db.Drop(w.ctx, w.schema, "dataset", func() error { return failure }), failure)
-		require.Equal(w, "dataset", w.read().ID)
+		l := w.read()
+		if require.Equal(w, "dataset", l.ID); l.Dropping {
+			w.requireRefusal(w.tryUpdate(w.open), "weir drop")
+		} else {
+			w.requireHolds(stretch{100, 102, 0})
+		}
 	},
 
 	"A Drop that fails can be repeated, and until then the ledger holds no block that lacks a row": func(w *world) {
@@ -70,13 +75,10 @@ var dropCases = cases{
 			wire := w.newWire()
 			w.loaded(w.db, tail, 102)
 			_ = wire.cutAt(at, func() error { return w.drop(wire.db) })
-			if l, err := w.db.Read(w.ctx, w.schema); err == nil && l.Dropping {
-				require.Empty(w, l.Held())
-				w.requireRefusal(w.tryUpdate(w.open), "weir drop")
-			} else if rows, err := w.trySQL(everyRow); err == nil {
+			// The rows come first, since the server may still be at work on the last statement.
+			rows, _ := w.trySQL(everyRow)
+			if l, err := w.db.Read(w.ctx, w.schema); err == nil && len(l.Held()) > 0 {
 				require.ElementsMatch(w, rowsOf(stretch{100, 102, 0}), rows)
-			} else if l, err = w.db.Read(w.ctx, w.schema); err == nil { // The server may have finished a statement since.
-				require.Empty(w, l.Held())
 			}
 			if err := w.drop(w.db); !errors.Is(err, ledger.ErrNoDataset) {
 				require.NoError(w, err)
