@@ -181,6 +181,8 @@ type pieceInsert struct {
 	ch.Query
 	table *node
 	piece int
+	// group tells apart a piece's inserts into one table.
+	group string
 	// columns are the table's, if the rows do not say which types they were encoded for.
 	columns []userColumn
 }
@@ -221,7 +223,7 @@ func (a *appender) insert(ctx context.Context, intent ledger.Intent, batch []*pi
 	}
 	a.record, a.others = begun, nil // By the next batch, what is known of theirs is out of date.
 	send := func(c *conn, q pieceInsert) error {
-		token := fmt.Sprintf("%s/%d/%s", intent.ID, q.piece, q.table.name)
+		token := fmt.Sprintf("%s/%d/%s/%s", intent.ID, q.piece, q.group, q.table.name)
 		if q.table.name == schema.ChecksumsTable {
 			// Its rows depend on where segments were cut, so no intent has them. Those of two tries agree, and may both stay.
 			token = rand.Text()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/ClickHouse/ch-go"
@@ -17,7 +18,8 @@ import (
 
 // userColumn is a column of a table that SQL has made.
 type userColumn struct {
-	name, kind string
+	// fallback is its DEFAULT expression, if it has one.
+	name, kind, fallback string
 	// computed says that it is MATERIALIZED or an ALIAS, and takes no value.
 	computed, inKey bool
 }
@@ -28,13 +30,26 @@ type userTable struct {
 	columns  []userColumn
 	index    map[string]int
 	encoders []rowbinary.Encoder
-	// named says which columns any of the rows has a value for, and row has those of one.
+	// blanks stand for the values that a row leaves out.
+	blanks [][]byte
+	// chained are the columns with a default on which another's default depends. The server gets that
+	// other one wrong if only some rows of an insert have a value for them, so those rows go apart.
+	chained []int
+	inOrder bool
+	groups  []*rowGroup
+	// row has the texts of one edit.
+	row [][]byte
+}
+
+// rowGroup is the rows of one insert.
+type rowGroup struct {
+	// given says which chained columns they all have a value for, and named which columns any of them has.
+	given string
 	named []bool
-	row   [][]byte
 	data  []byte
 }
 
-// insertsOfEdits returns one insert for each table, in the order of their first edits. The format
+// insertsOfEdits returns the inserts of each table, in the order of their first edits. The format
 // is RowBinaryWithDefaults: the only one in which values are exact, and each row can leave out other columns.
 func (a *appender) insertsOfEdits(ctx context.Context, p *piece) (inserts []pieceInsert, _ error) {
 	var order []*userTable
@@ -48,7 +63,8 @@ func (a *appender) insertsOfEdits(ctx context.Context, p *piece) (inserts []piec
 			}
 			order, byName[t.name] = append(order, t), t
 		}
-		return t.place(e)
+		_, err = t.place(e)
+		return err
 	})
 	if err == nil {
 		err = eachEdit(p, func(e *edits.Edit) error { return byName[string(e.Table)].encode(e) })
@@ -57,16 +73,18 @@ func (a *appender) insertsOfEdits(ctx context.Context, p *piece) (inserts []piec
 		return nil, err
 	}
 	for _, t := range order {
-		var names []string
-		for i, c := range t.columns {
-			if t.named[i] {
-				names = append(names, c.name)
+		for _, g := range t.groups {
+			var names []string
+			for i, c := range t.columns {
+				if g.named[i] {
+					names = append(names, c.name)
+				}
 			}
+			inserts = append(inserts, pieceInsert{table: t.node, group: g.given, columns: t.columns, Query: ch.Query{
+				Body:     `INSERT INTO ` + t.String() + ` (` + list(names, quoteName) + ") FORMAT RowBinaryWithDefaults\n" + string(g.data),
+				Settings: settingsOf("input_format_defaults_for_omitted_fields", "1"),
+			}})
 		}
-		inserts = append(inserts, pieceInsert{table: t.node, columns: t.columns, Query: ch.Query{
-			Body:     `INSERT INTO ` + t.String() + ` (` + list(names, quoteName) + ") FORMAT RowBinaryWithDefaults\n" + string(t.data),
-			Settings: settingsOf("input_format_defaults_for_omitted_fields", "1"),
-		}})
 	}
 	return inserts, nil
 }
@@ -100,22 +118,32 @@ func (a *appender) userTable(ctx context.Context, name string) (*userTable, erro
 		return nil, badEdit("the database has no such table: make it, or run `weir setup` with the package's newest schema.sql")
 	}
 	columns, err := a.columnsOf(ctx, n)
-	t := &userTable{node: n, columns: columns, index: map[string]int{}, named: make([]bool, len(columns)), row: make([][]byte, len(columns))}
+	t := &userTable{node: n, columns: columns, index: map[string]int{}, row: make([][]byte, len(columns))}
+	t.inOrder = slices.ContainsFunc(a.tables.reached([]*node{n}), func(n *node) bool { return a.tables.whyInOrder(n) != "" })
+	var mentioned []string
+	for _, c := range columns {
+		for _, word := range tokenize(c.fallback) {
+			mentioned = append(mentioned, unquote(word.text))
+		}
+	}
 	for i, c := range columns {
-		t.index[c.name], t.encoders = i, append(t.encoders, rowbinary.For(c.kind))
+		t.index[c.name], t.encoders, t.blanks = i, append(t.encoders, rowbinary.For(c.kind)), append(t.blanks, rowbinary.Blank(c.kind, c.fallback != ""))
+		if c.fallback != "" && slices.Contains(mentioned, c.name) {
+			t.chained = append(t.chained, i)
+		}
 	}
 	return t, err
 }
 
 func (d dataset) columnsOf(ctx context.Context, n *node) (columns []userColumn, err error) {
-	var name, kind proto.ColStr
+	var name, kind, fallback proto.ColStr
 	var computed, inKey proto.ColUInt8
-	err = d.query(ctx, `SELECT name, type, toUInt8(default_kind IN ('MATERIALIZED', 'ALIAS')), is_in_primary_key FROM system.columns
-		WHERE database = `+literal(n.database)+` AND table = `+literal(n.name)+` ORDER BY position`,
+	err = d.query(ctx, `SELECT name, type, if(computed, '', default_expression), toUInt8(default_kind IN ('MATERIALIZED', 'ALIAS')) AS computed, is_in_primary_key
+		FROM system.columns WHERE database = `+literal(n.database)+` AND table = `+literal(n.name)+` ORDER BY position`,
 		func(i int) {
-			columns = append(columns, userColumn{name.Row(i), kind.Row(i), computed[i] != 0, inKey[i] != 0})
+			columns = append(columns, userColumn{name.Row(i), kind.Row(i), fallback.Row(i), computed[i] != 0, inKey[i] != 0})
 		},
-		&name, &kind, &computed, &inKey)
+		&name, &kind, &fallback, &computed, &inKey)
 	return columns, err
 }
 
@@ -131,8 +159,30 @@ func (d dataset) checkUnaltered(ctx context.Context, q pieceInsert) error {
 	return err
 }
 
-// place fills t.row with an edit's texts. A column that it leaves out is nil.
-func (t *userTable) place(e *edits.Edit) error {
+// place fills t.row, and returns the group that the row belongs to.
+func (t *userTable) place(e *edits.Edit) (*rowGroup, error) {
+	if err := t.fill(e); err != nil {
+		return nil, err
+	}
+	var given []byte
+	for _, i := range t.chained {
+		given = strconv.AppendBool(given, t.row[i] != nil)
+	}
+	at := slices.IndexFunc(t.groups, func(g *rowGroup) bool { return g.given == string(given) })
+	if at < 0 {
+		if at = len(t.groups); at > 0 && t.inOrder {
+			return nil, badEdit("only some rows have column %q, whose default another's depends on, and the server cannot take those in order: remove one of the defaults", t.columns[t.chained[0]].name)
+		}
+		t.groups = append(t.groups, &rowGroup{given: string(given), named: make([]bool, len(t.columns))})
+	}
+	for i, text := range t.row {
+		t.groups[at].named[i] = t.groups[at].named[i] || text != nil
+	}
+	return t.groups[at], nil
+}
+
+// fill gives t.row an edit's texts. A column that it leaves out is nil.
+func (t *userTable) fill(e *edits.Edit) error {
 	if e.Operation != edits.Insert && e.Operation != edits.Upsert {
 		return badEdit("ClickHouse takes inserts and upserts only: load this module into PostgreSQL")
 	}
@@ -152,13 +202,7 @@ func (t *userTable) place(e *edits.Edit) error {
 	if err := t.placeKey(e.Key); err != nil {
 		return err
 	}
-	given := false
-	for i, text := range t.row {
-		if text != nil {
-			t.named[i], given = true, true
-		}
-	}
-	if !given {
+	if !slices.ContainsFunc(t.row, func(text []byte) bool { return text != nil }) {
 		return badEdit("it has a value for no column of the table")
 	}
 	return nil
@@ -196,15 +240,14 @@ func (t *userTable) placeKey(key []edits.Field) error {
 }
 
 func (t *userTable) encode(e *edits.Edit) error {
-	const given, byDefault = 0, 1
-	err := t.place(e)
+	g, err := t.place(e)
 	for i := 0; err == nil && i < len(t.row); i++ {
 		switch text := t.row[i]; {
-		case !t.named[i]:
+		case !g.named[i]:
 		case text == nil:
-			t.data = append(t.data, byDefault)
+			g.data = append(g.data, t.blanks[i]...)
 		default:
-			if t.data, err = t.encoders[i](append(t.data, given), text); err != nil {
+			if g.data, err = t.encoders[i](append(g.data, rowbinary.Given), text); err != nil {
 				return badEdit("column %q of type %s cannot take %.100q: %w", t.columns[i].name, t.columns[i].kind, text, err)
 			}
 		}

@@ -136,6 +136,16 @@ func TestEveryTypeTakesItsText(t *testing.T) {
 	require.Equal(t, r.value(`SELECT * EXCEPT n FROM t WHERE n = 3`), r.value(`SELECT * EXCEPT n FROM t WHERE n = 2`), "what a row leaves out is as in any insert")
 }
 
+func TestADefaultMayDependOnAnother(t *testing.T) {
+	t.Parallel()
+	r := newScripted(t, testdb.ClickHouse(t), "CREATE TABLE t (n UInt8, a UInt8 DEFAULT 7, b UInt8 DEFAULT a + 1) ENGINE = MergeTree ORDER BY n", func(uint64) []change {
+		return []change{create("t", texts{"n": "1"}), create("t", texts{"n": "2", "a": "2"}), create("t", texts{"n": "3", "b": "3"}), create("t", texts{"n": "4", "a": "4", "b": "4"})}
+	})
+	r.setup().Succeeds()
+	r.interrupt(2).Again().Succeeds()
+	require.Equal(t, "1 7 8 | 2 2 3 | 3 7 3 | 4 4 4", r.value(`SELECT * FROM t ORDER BY n`))
+}
+
 func TestAChangeThatCannotBeAppliedStopsTheRunAndWritesNothing(t *testing.T) {
 	t.Parallel()
 	cases := []struct {

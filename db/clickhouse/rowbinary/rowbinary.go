@@ -67,6 +67,23 @@ func For(kind string) Encoder {
 	}
 }
 
+// In RowBinaryWithDefaults, one of these begins each value.
+const (
+	Given     = 0
+	byDefault = 1
+)
+
+// Blank is a value of RowBinaryWithDefaults that is left out. For an enum with no default, the server would store 0, which may have no name.
+func Blank(kind string, hasDefault bool) []byte {
+	if isEnum.MatchString(kind) && !hasDefault {
+		first, _ := For(kind)([]byte{Given}, []byte(enumEscapes.Replace(enumEntry.FindStringSubmatch(kind)[1]))) // It is one of the names.
+		return first
+	}
+	return []byte{byDefault}
+}
+
+var isEnum = regexp.MustCompile(`(?s)^(SimpleAggregateFunction\(\w+, )?Enum\d+\('.*' = -?\d+\)`)
+
 var integerName = regexp.MustCompile(`^(U?)Int(\d+)$`)
 
 func appendString(out, text []byte) ([]byte, error) {
