@@ -91,7 +91,7 @@ func (u *updater) nameDoubted(ctx context.Context, l *ledger.Ledger, tables *cat
 		// No sweep brings back the rows that a merge has replaced.
 		table, own := edits.Stored(l.Layout).Table(n.name)
 		cleared := u.replicas == nil && (n.database == u.name && own && !table.Replaces() || n.isMergeTree() && len(partitions[n.tableID]) == 0)
-		if stores && !cleared {
+		if isCursors := l.Adoption != nil && n.tableID == (tableID{u.name, l.Adoption.Table}); stores && !cleared && !isCursors {
 			l.Doubt.Tables = append(l.Doubt.Tables, n.String())
 		}
 	}
