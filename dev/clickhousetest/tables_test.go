@@ -74,7 +74,7 @@ func TestKeysAndIndexes(t *testing.T) {
 		"keyed | toYYYYMM(_block_timestamp_) | id | id, _block_number_, _row_id_",
 		"plain | toYYYYMM(_block_timestamp_) | _block_number_ | _block_number_, _row_id_",
 	}, r.lines(`SELECT arrayStringConcat(arrayMap(k -> if(startsWith(k, '('), substring(k, 2, -1), k), [name, partition_key, primary_key, sorting_key]), ' | ') FROM system.tables
-		WHERE database = currentDatabase() AND engine = 'ReplacingMergeTree' AND name != '_weir_ledger_' ORDER BY name`))
+		WHERE database = currentDatabase() AND engine = 'ReplacingMergeTree' AND NOT startsWith(name, '_weir_') ORDER BY name`))
 	require.Contains(t, r.lines(`SHOW CREATE TABLE declared`)[0], "toDate(at) DESC")
 	require.Equal(t, []string{"declared _weir_block_ minmax 1", "declared by_note tokenbf_v1 4", "keyed _weir_block_ minmax 1"},
 		r.lines(`SELECT table, name, type, granularity FROM system.data_skipping_indices WHERE database = currentDatabase() ORDER BY 1, 2`))
@@ -82,7 +82,7 @@ func TestKeysAndIndexes(t *testing.T) {
 	require.Equal(t, []string{"100 0 false 0 x", "101 0 false 0 x"},
 		r.lines(`SELECT * EXCEPT _block_timestamp_ REPLACE (0 AS _version_) FROM plain FINAL ORDER BY 1`), "the lease stays out of SELECT *")
 	require.Equal(t, []string{"100", "101"}, r.lines(`SELECT _block_number_ FROM declared_latest ORDER BY 1`))
-	require.Equal(t, []string{"6"}, r.lines(`SELECT count() FROM system.tables WHERE database = currentDatabase()
+	require.Equal(t, []string{"7"}, r.lines(`SELECT count() FROM system.tables WHERE database = currentDatabase()
 		AND engine_full LIKE '%fsync_after_insert = 1%fsync_part_directory = 1%min_rows_to_fsync_after_merge = 1%'`))
 }
 
@@ -185,8 +185,8 @@ func TestAdditiveUpgrade(t *testing.T) {
 	w.allowAdditions = true
 	require.NoError(t, w.open())
 	w.advance(102, 0)
-	require.Equal(t, []string{"ann [A] [0] -1", "bob [B] [6] 7"},
-		r.lines(`SELECT account, token.symbol, token.decimals, ifNull(rank, -1) FROM balance_latest ORDER BY account`))
+	require.Equal(t, []string{"ann [A] [NULL] -1", "bob [B] [6] 7"},
+		r.lines(`SELECT account, token.symbol, toString(token.decimals), ifNull(rank, -1) FROM balance_latest ORDER BY account`))
 	require.Equal(t, []string{"101 hi"}, r.lines(`SELECT _block_number_, text FROM note`))
 }
 
