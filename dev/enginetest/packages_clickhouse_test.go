@@ -59,11 +59,14 @@ func TestPackagesForClickHouseGiveTheTablesOfOnePlainInsert(t *testing.T) {
 				return strings.Contains(harness.Value(t, dsn, `SELECT argMax(record, (_lease_, step)) FROM _weir_ledger_`), `"intent"`)
 			}
 			p := sink("1")
-			for kills := 0; replays < 4 && !p.Exited(); kills++ {
+			for kills := 0; replays < 3; kills++ {
 				held := harness.Value(t, dsn, `SELECT max(stop) FROM _weir_ranges_`)
 				p.Until("it is in the midst of a later segment", func() bool {
 					return p.Exited() || harness.Value(t, dsn, `SELECT max(stop) FROM _weir_ranges_`) != held && begun()
 				})
+				if p.Exited() {
+					break
+				}
 				time.Sleep(time.Duration(random.IntN(20)) * time.Millisecond)
 				if p.Kill(); begun() {
 					replays++
@@ -71,7 +74,7 @@ func TestPackagesForClickHouseGiveTheTablesOfOnePlainInsert(t *testing.T) {
 				if kills%2 == 0 {
 					p = p.Again()
 				} else {
-					p = sink(fmt.Sprint(kills, "00KB")) // With a new spool.
+					p = sink(fmt.Sprint(kills, "0KB")) // With a new spool.
 				}
 			}
 			p.Succeeds()

@@ -73,13 +73,20 @@ const (
 	byDefault = 1
 )
 
-// Blank is a value of RowBinaryWithDefaults that is left out. For an enum with no default, the server would store 0, which may have no name.
+// Blank is a value of RowBinaryWithDefaults that is left out. If its column has no default, the
+// server stores zeros, where any other insert gets an enum's first name and a Date32's first day.
 func Blank(kind string, hasDefault bool) []byte {
-	if isEnum.MatchString(kind) && !hasDefault {
-		first, _ := For(kind)([]byte{Given}, []byte(enumEscapes.Replace(enumEntry.FindStringSubmatch(kind)[1]))) // It is one of the names.
-		return first
+	var first string
+	switch {
+	case kind == "Date32" && !hasDefault:
+		first = "1900-01-01"
+	case isEnum.MatchString(kind) && !hasDefault:
+		first = enumEscapes.Replace(enumEntry.FindStringSubmatch(kind)[1])
+	default:
+		return []byte{byDefault}
 	}
-	return []byte{byDefault}
+	value, _ := For(kind)([]byte{Given}, []byte(first)) // The type takes it.
+	return value
 }
 
 var isEnum = regexp.MustCompile(`(?s)^(SimpleAggregateFunction\(\w+, )?Enum\d+\('.*' = -?\d+\)`)
