@@ -228,7 +228,12 @@ func newRunCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "run DSN MANIFEST [START:STOP]", Hidden: true,
 		// Here a DSN is an argument, and is never printed.
-		PersistentPreRun: func(*cobra.Command, []string) {},
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			if err := readEnvironment(cmd.Flags()); err != nil {
+				return err
+			}
+			return refuseMisplacedSecrets(cmd, nil)
+		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) < 2 || len(args) > 3 || slices.ContainsFunc(args[1:], isStraySecret) {
 				return errors.New("to load a package, use `weir sink PACKAGE --dsn DSN`")
