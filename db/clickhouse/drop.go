@@ -19,7 +19,7 @@ func (click *Database) Drop(ctx context.Context, database, id string, last func(
 		u := &updater{dataset: dataset{conn: c, name: database}, click: click, patience: firstPatience}
 		now, err := u.read(ctx)
 		if err == nil {
-			err = now.CheckDroppable(id)
+			err = now.CheckIs(id)
 		}
 		if err != nil {
 			return err
@@ -70,7 +70,7 @@ func (u *updater) beginDrop(ctx context.Context, id string) (state, error) {
 	for {
 		now, err := u.read(ctx)
 		if err == nil {
-			err = now.CheckDroppable(id)
+			err = now.CheckIs(id)
 		}
 		if err != nil {
 			return state{}, err

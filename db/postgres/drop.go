@@ -50,7 +50,7 @@ func (pg *Database) dropDataset(ctx context.Context, r records, id string) error
 	}
 	l, err := r.read(ctx)
 	if err == nil {
-		err = l.CheckDroppable(id)
+		err = l.CheckIs(id)
 	}
 	if err != nil {
 		return err

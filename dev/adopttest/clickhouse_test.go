@@ -83,7 +83,6 @@ func TestTombstonesNeitherHideNorReviveARow(t *testing.T) {
 		}
 	}
 	requireRows(16)
-	assert.Contains(t, r.start("drop", "--yes", "--schema", harness.Value(t, r.dsn, "SELECT currentDatabase()")).Fails(), "its tables were adopted")
 	assert.Contains(t, r.run("verify"), "blocks 1-8, which were adopted")
 	compared := r.start("verify", "-e", r.chain.Endpoint())
 	compared.Fails()

@@ -35,14 +35,6 @@ func (l *Ledger) CheckIs(id string) error {
 	return nil
 }
 
-// CheckDroppable is CheckIs, and also refuses a dataset whose tables another sink has made.
-func (l *Ledger) CheckDroppable(id string) error {
-	if l.Adoption != nil {
-		return Refusef("nothing was dropped, since its tables were adopted: `weir adopt --hand-back` removes what Weir has added to them")
-	}
-	return l.CheckIs(id)
-}
-
 // Open makes l the dataset d, or refuses with the difference if it is another.
 // With allowAdditions, a version of the module under which the old rows can stay is taken on.
 func (l *Ledger) Open(d Dataset, allowAdditions bool) error {
