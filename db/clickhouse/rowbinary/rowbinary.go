@@ -67,6 +67,30 @@ func For(kind string) Encoder {
 	}
 }
 
+// In RowBinaryWithDefaults, one of these begins each value.
+const (
+	Given     = 0
+	byDefault = 1
+)
+
+// Blank is a value of RowBinaryWithDefaults that is left out. If its column has no default, the
+// server stores zeros, where any other insert gets an enum's first name and a Date32's first day.
+func Blank(kind string, hasDefault bool) []byte {
+	var first string
+	switch {
+	case kind == "Date32" && !hasDefault:
+		first = "1900-01-01"
+	case isEnum.MatchString(kind) && !hasDefault:
+		first = enumEscapes.Replace(enumEntry.FindStringSubmatch(kind)[1])
+	default:
+		return []byte{byDefault}
+	}
+	value, _ := For(kind)([]byte{Given}, []byte(first)) // The type takes it.
+	return value
+}
+
+var isEnum = regexp.MustCompile(`(?s)^(SimpleAggregateFunction\(\w+, )?Enum\d+\('.*' = -?\d+\)`)
+
 var integerName = regexp.MustCompile(`^(U?)Int(\d+)$`)
 
 func appendString(out, text []byte) ([]byte, error) {
