@@ -192,6 +192,8 @@ func TestALongWaitForALockIsReportedWithItsHolder(t *testing.T) {
 		dsn, chain := testdb.ClickHouse(t), startChain(t, 20)
 		sink := chain.sink(dsn)
 		chain.awaitHead(sink, dsn)
+		// Only an undo of so many rows is a mutation itself.
+		harness.Query(t, dsn, fmt.Sprintf(`INSERT INTO items (_block_number_, _row_id_) SELECT %d, 100 + number FROM numbers(1000001)`, chain.Head()))
 		harness.Query(t, dsn, `SYSTEM STOP MERGES items`)
 		harness.Query(t, dsn, `ALTER TABLE items DELETE WHERE n < 0 SETTINGS mutations_sync = 0`)
 		mutation := harness.Value(t, dsn, `SELECT mutation_id FROM system.mutations WHERE database = currentDatabase()`)
