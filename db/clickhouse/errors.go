@@ -14,6 +14,7 @@ import (
 
 // The codes that ch-go has no name for.
 const (
+	replicaStatusChanged       proto.Error = 416
 	cannotScheduleTask         proto.Error = 439
 	settingConstraintViolation proto.Error = 452
 	violatedConstraint         proto.Error = 469
@@ -40,7 +41,7 @@ var passingErrors = []proto.Error{
 	proto.ErrTimeoutExceeded, deadlockAvoided, cannotAssignAlter, proto.ErrAborted, proto.ErrUnfinished,
 	// A replica, or Keeper, that is away or has just come back.
 	proto.ErrTableIsReadOnly, proto.ErrKeeperException, proto.ErrNoZookeeper, proto.ErrTooLessLiveReplicas, proto.ErrUnknownStatusOfInsert,
-	proto.ErrUnsatisfiedQuorumForPreviousWrite, databaseReplicationFailed, notInitialized, invalidState,
+	proto.ErrUnexpectedZookeeperError, replicaStatusChanged, proto.ErrUnsatisfiedQuorumForPreviousWrite, databaseReplicationFailed, notInitialized, invalidState,
 }
 
 var loginErrors = []proto.Error{proto.ErrAuthenticationFailed, proto.ErrUnknownUser, proto.ErrWrongPassword, proto.ErrRequiredPassword}
