@@ -190,6 +190,9 @@ func (d dataset) limitsOf(c *catalog, layout schema.Layout) (limits ledger.Limit
 	case watched >= 0:
 		limits.AppendOnly = fmt.Sprintf("materialized view %s reads table %s, and no row can be taken back from it", c.roots[watched].views[0], c.roots[watched])
 	}
+	if replaces >= 0 { // A block below the adopted ones would replace their rows.
+		limits.InOrder = limits.AppendOnly
+	}
 	for _, n := range c.reached(c.roots) {
 		limits.InOrder = cmp.Or(limits.InOrder, c.whyInOrder(n))
 	}
