@@ -11,7 +11,7 @@ import (
 
 func TestShellCompletion(t *testing.T) {
 	for typed, offered := range map[string]string{
-		"sink po":                          "pool-state\n:0",
+		"sink poo":                         "pool-state\n:0",
 		"sink ./":                          ":0",
 		"setup pool-state ":                "db_out\ndigest_out\nkeys_out\nevents_out\n:4",
 		"inspect pool-state --chain ":      "arbitrum\nbase\nbnb\nmainnet\noptimism\npolygon\nunichain\n:0",

@@ -38,10 +38,13 @@ func TestNoSlipWithAnyFlagPrintsAPassword(t *testing.T) {
 		return err.Error()
 	}
 	dsns := []string{"postgres://u:" + password + "@127.0.0.1:1/db", "u;" + password + "@127.0.0.1:1", "password=" + password + " host=127.0.0.1 port=1"}
-	visited := 0
+	visited, seen := 0, map[string]bool{}
 	eachFlag(newRootCommand(newApp()), func(line []string, flag *pflag.Flag) {
 		name, dsn := flag.Name, dsns[visited%len(dsns)]
-		visited++
+		if flag.Hidden && seen[name] { // The old sink's command lines repeat every flag.
+			return
+		}
+		visited, seen[name] = visited+1, true
 		t.Run(strings.Join(append(line, name), " "), func(t *testing.T) {
 			require.Contains(t, refuses(t, line, "-"+name+"="+dsn), "write --"+name+" with two dashes")
 			for _, typed := range []string{"---" + name + "=", "--" + name + ":", "--" + name + " ", "--" + name, "—" + name + "=", "-Z" + name + "="} {

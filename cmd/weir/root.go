@@ -71,7 +71,7 @@ repeated takes one value on each line of its variable.`,
 	root.AddCommand(
 		newSinkCommand(a), newExtractorCommand(a), newLoaderCommand(a), newSetupCommand(a), newAdoptCommand(a), newConstraintsCommand(a),
 		newInspectCommand(a), newStatusCommand(a), newVerifyCommand(a), newReloadCommand(a), newAuditCommand(a),
-		newSnapshotCommand(a), newPoolCommand(a), newPackageCommand(), newDropDatasetCommand(a), newRunCommand(a),
+		newSnapshotCommand(a), newPoolCommand(a), newPackageCommand(), newDropDatasetCommand(a), newRunCommand(),
 	)
 	completeFlags(root)
 	groupHelp(root)

@@ -224,11 +224,11 @@ func translate(a *app, flags *pflag.FlagSet, added []upstreamFlag) error {
 }
 
 // newRunCommand answers the standalone sink's `run DSN MANIFEST [START:STOP]` with Weir's command.
-func newRunCommand(a *app) *cobra.Command {
+func newRunCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "run DSN MANIFEST [START:STOP]", Hidden: true,
 		// Here a DSN is an argument, and is never printed.
-		PersistentPreRun: func(*cobra.Command, []string) {},
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return cmd.Root().PersistentPreRunE(cmd, nil) },
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) < 2 || len(args) > 3 || slices.ContainsFunc(args[1:], isStraySecret) {
 				return errors.New("to load a package, use `weir sink PACKAGE --dsn DSN`")
@@ -238,7 +238,7 @@ func newRunCommand(a *app) *cobra.Command {
 		},
 	}
 	cmd.Flags().SortFlags = false
-	cmd.Flags().AddFlagSet(newPlainSinkCommand(a).Flags())
+	cmd.Flags().AddFlagSet(newPlainSinkCommand(new(app)).Flags()) // Of no app, so that nothing is served.
 	addUpstreamFlags(cmd.Flags())
 	return cmd
 }
@@ -277,7 +277,7 @@ func equivalent(flags *pflag.FlagSet, args []string) string {
 			values = list.GetSlice()
 		}
 		for _, value := range values {
-			if slices.Contains(secretFlags, flag.Name) || flag.Name == "params" || isMisplaced(flag.Name, value) || strings.Contains(value, "@") {
+			if slices.Contains(secretFlags, flag.Name) || flag.Name == "params" || strings.Contains(value, "@") {
 				value = hidden
 			}
 			words = append(words, "--"+flag.Name+"="+quoted(value))
