@@ -64,7 +64,7 @@ func (c *chunkColumn) Infer(found proto.ColumnType) error {
 
 func (c *chunkColumn) DecodeColumn(r *proto.Reader, rows int) (err error) {
 	start, count := len(*c.chunk), rows
-	out := append(*c.chunk, 0, 0, 0, 0) //nolint:gocritic // Stored back once the column is whole.
+	out := append(*c.chunk, 0, 0, 0, 0)
 	take := func(size int) {
 		if out = slices.Grow(out, size)[:len(out)+size]; err == nil {
 			err = r.ReadFull(out[len(out)-size:])
