@@ -41,9 +41,10 @@ type FoundColumn struct {
 }
 
 const (
-	// RowsCursorTable has the cursor of tables that the old sink makes from a message, under RowsCursorKey.
+	// RowsCursorTable has the cursor of tables that the old sink makes from a message.
 	RowsCursorTable = "_cursor_"
-	RowsCursorKey   = "cursor"
+	// RowsCursorKey names its one row.
+	RowsCursorKey = "cursor"
 	// TrailTable has the endpoint's cursor after each of an adopted dataset's latest commits, in the columns block and cursor.
 	TrailTable = "_weir_cursors_"
 )
