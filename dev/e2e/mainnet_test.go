@@ -101,11 +101,15 @@ func TestStatusShowsSeparateRanges(t *testing.T) {
 	require.Len(t, status, 1)
 	require.Equal(t, span.Set{{Start: 17686120, Stop: 17686133}, {Start: 17686164, Stop: 17686165}}, status[0].Ranges)
 	require.Equal(t, span.Set{{Start: 17686133, Stop: 17686164}}, status[0].Gaps)
-	require.Equal(t, `public: pool-state db_out on mainnet
+	require.Regexp(t, `^public: pool-state db_out on mainnet
   held     17686120-17686132     13 blocks
   gap      17686133-17686163     31 blocks
   held     17686164              1 block
-`, harness.Run(t, "status", "--loader", harness.StartLoader(t, dsn).Addr))
+  version  17686120-17686132     \w{8} pool-state
+  version  17686164              \w{8} pool-state
+  rows     `+harness.Value(t, dsn, `SELECT (SELECT count(*) FROM block_digest_event_manifest) + count(*) FROM block_digest_pool_changeset`)+`
+  last     2023-07-13T17:49:11Z  .* behind
+$`, harness.Run(t, "status", "--loader", harness.StartLoader(t, dsn).Addr))
 }
 
 // gate lets a dataset take only the blocks below a limit: the next one waits in mid-transaction.

@@ -115,7 +115,7 @@ func TestBothDatabasesKeepTheLedgersRules(t *testing.T) {
 			"past the claim":                    {11, func(m messages) messages { m[0].GetBegin().Header.To.NextBlock = 14; return m }, codes.FailedPrecondition},
 			"cut short":                         {11, func(m messages) messages { return m[:4] }, codes.InvalidArgument},
 			"no beginning":                      {11, func(m messages) messages { return m[1:] }, codes.InvalidArgument},
-			"no such table":                     {11, func(m messages) messages { m[3].GetChunk().Table = 2; return m }, codes.InvalidArgument},
+			"no such table":                     {11, func(m messages) messages { m[3].GetChunk().Table = 3; return m }, codes.InvalidArgument},
 			"a huge chunk":                      {11, func(m messages) messages { m[3].GetChunk().Size = 1 << 40; return m }, codes.InvalidArgument},
 			"a flipped bit":                     {11, func(m messages) messages { m[4].GetPiece()[9] ^= 1; return m }, codes.DataLoss},
 		} {

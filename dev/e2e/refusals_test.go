@@ -85,9 +85,9 @@ func TestTablesThatWeirDidNotMake(t *testing.T) {
 	for _, schema := range []string{"empty", "filled", "altered"} {
 		harness.Query(t, dsn, harness.Run(t, "setup", "pool-state", "--print", "--schema", schema))
 	}
-	harness.Query(t, dsn, `INSERT INTO filled._blocks_ VALUES (1, 'h', now(), 0); ALTER TABLE altered._blocks_ ALTER number TYPE float8`)
+	harness.Query(t, dsn, `INSERT INTO filled._blocks_ VALUES (1, 'h', now(), 0); ALTER TABLE altered._blocks_ ALTER row_count TYPE float8`)
 
 	harness.Run(t, "setup", "pool-state", "--dsn", dsn, "--schema", "empty")
 	require.Contains(t, harness.Fail(t, "setup", "pool-state", "--dsn", dsn, "--schema", "filled"), "rows that no ledger accounts for")
-	require.Contains(t, harness.Fail(t, "setup", "pool-state", "--dsn", dsn, "--schema", "altered"), "no column number of type")
+	require.Contains(t, harness.Fail(t, "setup", "pool-state", "--dsn", dsn, "--schema", "altered"), "no column row_count of type")
 }
