@@ -156,6 +156,7 @@ func TestChangesGoOnAndComeBackOnClickHouse(t *testing.T) {
 	r := oldTransfers(t, 20)
 	asLeft := r.shape()
 	r.run("adopt", "--module-hash=old")
+	assert.Contains(t, r.fail("drop", "--yes", "--schema", r.value(`SELECT currentDatabase()`)), "weir adopt --hand-back")
 
 	p := r.start("sink")
 	r.awaitBlock(p, 16)

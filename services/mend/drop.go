@@ -17,6 +17,9 @@ func Drop(ctx context.Context, database db.Database, schema, spoolDir string) (s
 	if err != nil {
 		return 0, err
 	}
+	if l.Adoption != nil {
+		return 0, errors.New("nothing was dropped, since its tables are those of `substreams sink`: run `weir adopt --hand-back`, and then drop them yourself")
+	}
 	held, err := extractor.HoldSpools(spoolDir, l.ID)
 	if errors.Is(err, segment.ErrLocked) {
 		return 0, fmt.Errorf("nothing was dropped, since %w: stop that extractor first", err)
