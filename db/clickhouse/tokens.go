@@ -96,7 +96,7 @@ var unescapes = strings.NewReplacer(`\\`, `\`, `\'`, `'`, `\"`, `"`, "\\`", "`",
 
 // unquote returns the name or the text that a token stands for.
 func unquote(text string) string {
-	if quote := text[:1]; len(text) > 1 && strings.Contains("`\"'", quote) {
+	if quote := text[:1]; len(text) > 1 && strings.ContainsAny(quote, "`\"'") {
 		return strings.ReplaceAll(unescapes.Replace(text[1:len(text)-1]), quote+quote, quote)
 	}
 	return text

@@ -36,10 +36,10 @@ func BenchmarkUndoBehindHistory(b *testing.B) {
 	const month = 30 * 24 * time.Hour
 	a := newArena(b, testdb.NewClickHouse(b), workload.Flat, *rows/2)
 	var heads []*head
-	for _, months := range []time.Duration{1, 60} {
+	for _, months := range []uint64{1, 60} {
 		a.clock = func(number uint64, fork int) (string, time.Time) {
 			hash, _ := scripted.Clock(number, fork)
-			return hash, time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC).Add(months * month / time.Duration(a.blocks()) * time.Duration(number))
+			return hash, time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC).Add(time.Duration(months * uint64(month) / a.blocks() * number))
 		}
 		h := a.follow(0, a.blocks())
 		defer h.close()

@@ -49,7 +49,7 @@ func TestReplicas(t *testing.T) {
 	})
 
 	t.Run("views must be alike and replicated, and a deep reorg is the user's to remove", func(t *testing.T) {
-		r := newPayments(t, cluster.DSN("own"), 1)
+		r := newPayments(t, cluster.DSN("own"))
 		r.setup("--cluster", "default").Succeeds()
 		require.Contains(t, r.status(), "takes final blocks only, because no row can be taken back safely from replicas")
 		r.sql(`CREATE TABLE local ON CLUSTER default (amount UInt64) ENGINE = MergeTree ORDER BY ()`, `CREATE MATERIALIZED VIEW v TO local AS SELECT amount FROM payments`)
@@ -82,7 +82,7 @@ func TestReplicas(t *testing.T) {
 				require.NoError(t, replica.Exec(t.Context(), statement))
 			}
 		}
-		r := newPayments(t, cluster.DSN("chain"), 1)
+		r := newPayments(t, cluster.DSN("chain"))
 		restricted := &rig{t: t, pkg: r.pkg, chain: r.chain, dsn: strings.Replace(r.dsn, "default@", "weir:secret@", 1)}
 		restricted.setup("--cluster", "default").Succeeds()
 		r.sql(`CREATE TABLE total ON CLUSTER default (amount UInt64) ENGINE = ReplicatedSummingMergeTree ORDER BY ()`,
@@ -92,7 +92,7 @@ func TestReplicas(t *testing.T) {
 	})
 
 	t.Run("a dataset on one server stays there", func(t *testing.T) {
-		r := newPayments(t, first.Database(t), 1)
+		r := newPayments(t, first.Database(t))
 		r.sink("-t", "10").Succeeds()
 		require.Contains(t, r.sink("-t", "20", "--cluster", "default").Fails(), "on this server alone")
 		r.sql(`CREATE TABLE shard (amount UInt64) ENGINE = MergeTree ORDER BY ()`, `CREATE TABLE sharded AS shard ENGINE = Distributed(default, currentDatabase(), shard, rand())`,
@@ -124,7 +124,7 @@ func TestReplicas(t *testing.T) {
 	})
 
 	t.Run("a drop reaches every replica", func(t *testing.T) {
-		r := newPayments(t, first.DSN("default"), 1)
+		r := newPayments(t, first.DSN("default"))
 		r.sink("-t", "10", "--cluster", "default", "--schema", "doomed").Succeeds()
 		harness.Run(t, "drop", "--dsn", cluster.Replicas[1].DSN("default"), "--schema", "doomed", "--yes")
 		for _, replica := range cluster.Replicas {

@@ -43,8 +43,8 @@ func paid(block scripted.Ref) uint64 {
 	return 3*block.Number + 1000*uint64(block.Fork) + 1
 }
 
-// newPayments has a dataset of Weir's own tables, and a chain whose blocks below 40 are final. Each block has a note of some size.
-func newPayments(t *testing.T, dsn string, noteSize int) *rig {
+// newPayments has a dataset of Weir's own tables, and a chain whose blocks below 40 are final.
+func newPayments(t *testing.T, dsn string) *rig {
 	output := prototest.Message(t, paymentsProto, "Out")
 	r := &rig{t: t, pkg: scripted.WritePackage(t, output, 0), dsn: dsn}
 	r.chain = scripted.Start(t, scripted.Options{Head: 39 + finalityLag, FinalityLag: finalityLag, NoCompression: true, Payload: func(number uint64, fork int) []byte {
@@ -52,8 +52,8 @@ func newPayments(t *testing.T, dsn string, noteSize int) *rig {
 		if total == 0 {
 			return nil
 		}
-		return prototest.Wire(t, output, fmt.Sprintf(`payments {payer: "ann" amount: %d notes: ["a", "%s"]} payments {payer: "bob" amount: %d rank: %[1]d}`,
-			number, strings.Repeat("n", noteSize), total-number+r.bonus.Load()))
+		return prototest.Wire(t, output, fmt.Sprintf(`payments {payer: "ann" amount: %d notes: ["a", "b"]} payments {payer: "bob" amount: %d rank: %[1]d}`,
+			number, total-number+r.bonus.Load()))
 	}})
 	return r
 }

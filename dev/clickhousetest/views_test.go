@@ -21,7 +21,7 @@ import (
 
 func withViews(t *testing.T) *rig {
 	t.Parallel()
-	r := newPayments(t, testdb.ClickHouse(t), 1)
+	r := newPayments(t, testdb.ClickHouse(t))
 	r.setup().Succeeds()
 	r.addViews(window)
 	return r
@@ -29,7 +29,7 @@ func withViews(t *testing.T) *rig {
 
 func TestATableThatCannotDeduplicateStopsTheRunWithItsAlter(t *testing.T) {
 	t.Parallel()
-	r := newPayments(t, testdb.ClickHouse(t), 1)
+	r := newPayments(t, testdb.ClickHouse(t))
 	r.setup().Succeeds()
 	r.addViews("")
 	r.sql(`CREATE MATERIALIZED VIEW own_table ENGINE = MergeTree ORDER BY () AS SELECT amount FROM payments`,
@@ -168,7 +168,7 @@ func (r *rig) resolve(doubt string) {
 func TestACrashInMidInsertIsADoubt(t *testing.T) {
 	t.Parallel()
 	server := testdb.NewClickHouse(t)
-	r := newPayments(t, server.Database(t), 1)
+	r := newPayments(t, server.Database(t))
 	r.setup().Succeeds()
 	r.addViews(window)
 	restart := func() { server.Kill(); require.NoError(t, server.Start()) }
@@ -233,7 +233,7 @@ func TestOtherWritersWaitBeforeAnIntentLeavesItsWindow(t *testing.T) {
 func TestAViewMadeAtTheHead(t *testing.T) {
 	follow := func(t *testing.T) (*rig, *harness.Process) {
 		t.Parallel()
-		r := newPayments(t, testdb.ClickHouse(t), 1)
+		r := newPayments(t, testdb.ClickHouse(t))
 		r.setup().Succeeds()
 		p := r.sink()
 		r.await(p, 44)
@@ -283,7 +283,7 @@ func TestAViewMadeAtTheHead(t *testing.T) {
 
 func TestAViewThatSawHalfASegmentBeforeItWasNoticedIsADoubt(t *testing.T) {
 	t.Parallel()
-	r := newPayments(t, testdb.ClickHouse(t), 1)
+	r := newPayments(t, testdb.ClickHouse(t))
 	r.sink("-t", "10").Succeeds()
 	p := r.interrupt(30)
 	r.addViews(window)
@@ -342,7 +342,7 @@ func TestBlocksThatAViewHasSeenAreNotRepaired(t *testing.T) {
 
 func TestARefreshableViewSetsNoLimit(t *testing.T) {
 	t.Parallel()
-	r := newPayments(t, testdb.ClickHouse(t), 1)
+	r := newPayments(t, testdb.ClickHouse(t))
 	r.setup().Succeeds()
 	r.sql(`CREATE MATERIALIZED VIEW hourly REFRESH EVERY 1 HOUR ENGINE = Memory AS ` + byBlock)
 	r.await(r.sink(), 44)
@@ -350,7 +350,7 @@ func TestARefreshableViewSetsNoLimit(t *testing.T) {
 
 func TestAnUndoLeavesHistoryAloneAndProjectionsRight(t *testing.T) {
 	t.Parallel()
-	r := newPayments(t, testdb.ClickHouse(t), 1)
+	r := newPayments(t, testdb.ClickHouse(t))
 	r.setup().Succeeds()
 	r.sql(`ALTER TABLE payments MODIFY SETTING deduplicate_merge_projection_mode = 'rebuild'`,
 		`ALTER TABLE payments ADD PROJECTION by_payer (SELECT payer, sum(amount) GROUP BY payer)`,

@@ -82,7 +82,7 @@ func TestPackagesForClickHouseGiveTheTablesOfOnePlainInsert(t *testing.T) {
 			want, got := settled(t, plain), settled(t, dsn)
 			if strings.HasPrefix(name, "nfts") {
 				// These views number an order's rows within each insert, and some orders are filled in several blocks.
-				require.NotEmpty(t, harness.Query(t, plain, `SELECT order_hash FROM seaport_order_fulfilled GROUP BY order_hash HAVING uniqExact(block_num) > 1`))
+				require.NotEmpty(t, harness.Query(t, plain, `SELECT order_hash FROM seaport_offers GROUP BY order_hash HAVING uniqExact(block_num) > 1`))
 				for _, table := range []string{"seaport_considerations", "seaport_offers", "seaport_orders", "seaport_orders_ohlc"} {
 					delete(want, table)
 					delete(got, table)

@@ -137,7 +137,7 @@ func (r *rig) pauseInCommit(member *testdb.Daemon) {
 
 var (
 	intentID = regexp.MustCompile(`"intent":\{"id":"(\w+)"`)
-	doubted  = regexp.MustCompile("blocks ([-\\d, ]+) are in doubt, because the server went down.*may have some of their rows: (.*?)\\. Remove.*--resolved (\\w+)")
+	doubted  = regexp.MustCompile(`blocks ([-\d, ]+) are in doubt, because the server went down.*may have some of their rows: (.*?)\. Remove.*--resolved (\w+)`)
 )
 
 // tendDoubt follows a crash of the one server, which either leaves no intent from before it, or stops the writers with a doubt.
