@@ -23,7 +23,7 @@ func (d dataset) alterTables(ctx context.Context, extensions []schema.Extension)
 		}
 		if len(texts) > 0 {
 			// Deleted rows are only hidden, and would be converted too.
-			statements = append(statements, alter+"APPLY DELETED MASK SETTINGS mutations_sync = 2")
+			statements = append(statements, alter+"APPLY PATCHES SETTINGS mutations_sync = 2", alter+"APPLY DELETED MASK SETTINGS mutations_sync = 2")
 		}
 		for _, column := range texts {
 			statements = append(statements, fmt.Sprintf("%sUPDATE %s = '0' WHERE %[2]s = '' SETTINGS mutations_sync = 2", alter, column))
