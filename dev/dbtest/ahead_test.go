@@ -10,11 +10,11 @@ import (
 	"github.com/weir-data/weir/pkg/ledger"
 )
 
-// ahead returns once the database has the rows of the segment that follows d, and waits for its turn.
-func (wr *writer) ahead(d draft, next uint64) (giveTurn func() error) {
+// ahead returns once the database has the rows of the three blocks that follow d, and waits for its turn.
+func (wr *writer) ahead(d draft) (giveTurn func() error) {
 	w, follower := wr.w, *wr
 	follower.record.Position = d.step.To
-	s := w.segment(follower.draft(next, 0))
+	s := w.segment(follower.draft(d.step.To.Next+3, 0))
 	waiting, turn := make(chan struct{}), make(chan struct{})
 	wait, done := w.begin(func() error {
 		_, err := wr.db.(db.Overlapper).ApplyAhead(w.ctx, s, func() error {
@@ -39,7 +39,7 @@ var aheadCases = cases{
 	"it is recorded after its predecessor, and shows no row before": func(w *world) {
 		wr := w.claim(w.db, blocks(100, 200))
 		first := wr.draft(103, 0)
-		giveTurn := wr.ahead(first, 106)
+		giveTurn := wr.ahead(first)
 		wr.insist(first)
 		w.requireHolds(stretch{100, 103, 0})
 		require.NoError(w, giveTurn())
@@ -49,7 +49,7 @@ var aheadCases = cases{
 	"it leaves nothing if its predecessor was not recorded, or it was itself": func(w *world) {
 		wr := w.claim(w.db, blocks(100, 200))
 		first := wr.draft(103, 0)
-		early, twice := wr.ahead(first, 106), wr.ahead(first, 106)
+		early, twice := wr.ahead(first), wr.ahead(first)
 		require.ErrorIs(w, early(), ledger.ErrStale)
 		wr.insist(first)
 		wr.load(106, 0)
@@ -60,7 +60,7 @@ var aheadCases = cases{
 	"the end of its attempt ends it, and frees its tables": func(w *world) {
 		wr := w.claim(w.db, blocks(100, 200))
 		first := wr.draft(103, 0)
-		giveTurn := wr.ahead(first, 106)
+		giveTurn := wr.ahead(first)
 		wr.insist(first)
 		w.update(wr.resume)
 		w.sql(`SET lock_timeout = '10s'; ALTER TABLE @.items ADD COLUMN theirs integer`)
@@ -77,7 +77,7 @@ var aheadCases = cases{
 			w.run(statement, func(w *world) {
 				wr := w.claim(w.db, blocks(100, 200))
 				w.sql(statement)
-				require.ErrorIs(w, wr.ahead(wr.draft(103, 0), 106)(), db.ErrNotAhead)
+				require.ErrorIs(w, wr.ahead(wr.draft(103, 0))(), db.ErrNotAhead)
 				w.requireHolds()
 			})
 		}
