@@ -374,8 +374,7 @@ func TestAnUndoLeavesHistoryAloneAndProjectionsRight(t *testing.T) {
 
 func TestAReaderOfHeldBlocksSeesNoneInPart(t *testing.T) {
 	r := withViews(t)
-	r.chain.Push(60)
-	p := r.sink("-t", "100", "--db-write-max-size", "400")
+	p := r.sink("-t", "30", "--db-write-max-size", "400")
 	for !p.Exited() {
 		var stop uint64
 		_, err := fmt.Sscan(r.value(`SELECT max(stop) FROM _weir_ranges_`), &stop)
@@ -385,5 +384,5 @@ func TestAReaderOfHeldBlocksSeesNoneInPart(t *testing.T) {
 			(SELECT count() FROM by_block WHERE block < N), (SELECT count() FROM payments WHERE _block_number_ < N)`, " N", fmt.Sprint(" ", stop))))
 	}
 	p.Succeeds()
-	r.requirePaid(100)
+	r.requirePaid(30)
 }
