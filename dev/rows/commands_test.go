@@ -49,7 +49,7 @@ func TestAnOverrideGivesAnUnannotatedPackageItsTables(t *testing.T) {
 		harness.Run(t, "setup", pkg, "--dsn", dsn, "--schema", "bare", "--proto-file-override", extracted)
 
 		annotated := []string{"sink", pkg, "-e", endpoint, "-t", "1", "--dsn", dsn, "--proto-file-override", documentedProto(t, 0)}
-		assert.Contains(t, harness.Fail(t, append(annotated, "--schema", "bare")...), `table "Pool" is gone`)
+		assert.Contains(t, harness.Fail(t, append(annotated, "--schema", "bare")...), `retires table "Pool"`)
 		run := harness.Start(t, annotated...)
 		run.Succeeds()
 		assert.NotContains(t, run.Stderr(), "no keys")

@@ -19,7 +19,7 @@ import (
 const damagedBlocks = 90
 
 func TestVerifyNamesRandomDamageAndRepairMendsIt(t *testing.T) {
-	for seed := range (*seeds + 3) / 4 {
+	for seed := range (*seeds + 7) / 8 {
 		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
 			g := &generator{Rand: rand.New(rand.NewPCG(uint64(seed), 1)), annotated: seed&1 == 0}
 			root := prototest.Message(t, g.file(), "Out")

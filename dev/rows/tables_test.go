@@ -123,7 +123,7 @@ func TestACyclicSchemaLoadsAndUndoes(t *testing.T) {
 	})
 }
 
-func TestAnUpgradeMayOnlyAdd(t *testing.T) {
+func TestAnUpgradeMayAddButChangeNoTypeOrKey(t *testing.T) {
 	const first = `message Out { repeated Swap swaps = 1; } message Fee { int32 bps = 1; }
 		message Swap { option (schema.table) = {name: "swaps"}; string id = 1; Fee fee = 2 [(schema.field).inline = true]; }`
 	second := strings.NewReplacer(
@@ -143,9 +143,9 @@ func TestAnUpgradeMayOnlyAdd(t *testing.T) {
 
 		require.ErrorContains(t, run(second, "2", false, old, added), "--allow-")
 		for want, change := range map[string][2]string{
-			`column "id" was string and is now bytes`: {"3; string id", "3; bytes id"},
-			`column "fee.bps" is gone`:                {"int32 bps = 1;", ""},
-			`table "swaps" is gone`:                   {`"swaps"`, `"trades"`},
+			`column "swaps.id" was string and is now bytes`: {"3; string id", "3; bytes id"},
+			`column "swaps.fee.bps" was int32`:              {"int32 bps", "int64 bps"},
+			`the primary key changed`:                       {"3; string id = 1", "3; string id = 1 [(schema.field).primary_key = true]"},
 		} {
 			require.ErrorContains(t, run(strings.Replace(second, change[0], change[1], 1), "2", true, "", ""), want)
 		}
