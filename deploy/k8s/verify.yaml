@@ -30,5 +30,5 @@ spec:
                   valueFrom: {configMapKeyRef: {name: weir-dataset, key: MAX_LAG}}
               resources:
                 requests: {cpu: 250m, memory: 256Mi}
-                limits: {memory: 2Gi}
+                limits: {memory: 3Gi}
               securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}

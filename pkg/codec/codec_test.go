@@ -275,6 +275,6 @@ func TestAHugeBlockThatFailsLeavesTheRowsBeforeIt(t *testing.T) {
 		require.Equal(t, size, batch.Size())
 		require.Equal(t, []int{1, 1}, counts())
 		require.NoError(t, batch.Encode(block, huge))
-		require.Equal(t, []int{2, 1, 4, 4, 1}, counts())
+		require.Equal(t, []int{2, 1, 2, 2, 2, 2, 1}, counts())
 	}
 }

@@ -4,7 +4,7 @@ import "bytes"
 
 // cutSize is how much of one block a table's buffers take before they are cut into a chunk. So a huge block
 // costs no buffer that grows by copying, and whatever comes later holds only a part of it at a time.
-const cutSize = 4 << 20
+const cutSize = 3 << 19
 
 // cutChunk is rows that have left their table's buffers. It never changes.
 type cutChunk struct {

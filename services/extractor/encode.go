@@ -3,6 +3,7 @@ package extractor
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"runtime/debug"
 	"sync"
 
@@ -100,7 +101,9 @@ func (e *encoder) enqueue(ev *event) error {
 	}
 	huge := ev.weight() == queuedBytes
 	if huge {
-		debug.FreeOSMemory() // What it arrived in.
+		// What it arrived in is kept for reuse, until the second collection.
+		runtime.GC()
+		debug.FreeOSMemory()
 	}
 	ev.encoded = make(chan struct{})
 	e.work <- ev

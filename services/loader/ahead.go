@@ -16,12 +16,13 @@ import (
 // maxAhead, with the segment in its turn, is about what one extractor can feed.
 const maxAhead = 3
 
-// mayGoAhead is how many of a writer's segments may be written before their turn.
+// mayGoAhead is how many of a writer's segments may be written before their turn. The one
+// whose turn it is may have come ahead too, and keeps that place until it ends.
 func (s *Server) mayGoAhead(layout schema.Layout) uint32 {
 	if _, overlaps := s.db.(db.Overlapper); !overlaps || edits.In(layout) {
 		return 0
 	}
-	return uint32(min(max(s.config.Connections-db.MinConnections, 0), maxAhead))
+	return uint32(min(max(s.config.Connections-db.MinConnections-1, 0), maxAhead))
 }
 
 // applyAhead never waits for a connection: the segment that it then waited for might be waiting for one too.
