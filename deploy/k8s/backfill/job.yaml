@@ -36,7 +36,7 @@ spec:
             httpGet: {path: /metrics, port: metrics}
           resources:
             requests: {cpu: "1", memory: 256Mi}
-            limits: {memory: 2Gi}
+            limits: {memory: 3Gi}
           volumeMounts:
             - {name: spool, mountPath: /spool}
             - {name: tls, mountPath: /tls, readOnly: true}
