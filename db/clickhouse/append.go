@@ -202,11 +202,12 @@ func (a *appender) insert(ctx context.Context, intent ledger.Intent, batch []*pi
 		return err
 	}
 	now, err := a.observe(ctx, a.tables, a.windows)
+	reached := now.only(a.tables.reached(written))
 	if err == nil {
-		err = a.checkIntents(ctx, intent, now)
+		err = a.checkIntents(ctx, intent, now, reached)
 	}
 	if err == nil && intent.Witness == nil {
-		intent.Witness, err = json.Marshal(now.only(a.tables.reached(written)))
+		intent.Witness, err = json.Marshal(reached)
 	}
 	if err != nil {
 		return err
@@ -273,7 +274,7 @@ func (a *appender) insertsOf(ctx context.Context, batch []*piece, first int) (in
 }
 
 // checkIntents raises a doubt if any intent can no longer be repeated. Well before that, it holds back inserts that would crowd one out.
-func (a *appender) checkIntents(ctx context.Context, own ledger.Intent, now witness) error {
+func (a *appender) checkIntents(ctx context.Context, own ledger.Intent, now, reached witness) error {
 	mine := a.record
 	mine.Intent = &own
 	var wait error
@@ -285,7 +286,11 @@ func (a *appender) checkIntents(ctx context.Context, own ledger.Intent, now witn
 		if err := json.Unmarshal(r.Intent.Witness, &then); err != nil {
 			return ledger.Refusef("cannot read %s: %w", a.table(ledgerTable), err)
 		}
-		if why := now.whyUnrepeatable(then); why != "" {
+		why := now.whyUnrepeatable(then)
+		if why == "" && r.Intent == &own {
+			why = reached.whyCopied(then)
+		}
+		if why != "" {
 			_, err := a.update(ctx, func(l *ledger.Ledger) error {
 				if at, _ := l.RangeAt(r.Next); at.Intent != nil && at.Intent.ID == r.Intent.ID && at.Intent.Done == r.Intent.Done {
 					l.RaiseDoubt(why, nil)

@@ -32,6 +32,8 @@ type mark struct {
 	UUID string `json:"uuid"`
 	// Parts grows by one with each part that is inserted.
 	Parts uint64 `json:"parts"`
+	// Last is the highest number of a part, if the partitions share one series. Unlike Parts, it stands when an old partition goes.
+	Last int64 `json:"last,omitempty"`
 	// Newest is the partition that was written last, unless the table is empty or has a TTL.
 	Newest partition `json:"newest,omitzero"`
 	// Paths has a hash of each chain of views that leads to the table. Their names and UUIDs are part of a token.
@@ -62,9 +64,17 @@ func markOf(n *node, w window, partitions []partition) mark {
 		whole.First, whole.Last = min(whole.First, p.First), max(whole.Last, p.Last)
 	}
 	if !n.isReplicated() { // Its partitions share one series of numbers.
-		m.Parts = uint64(whole.Last - whole.First + 1)
+		m.Parts, m.Last = uint64(whole.Last-whole.First+1), whole.Last
 	}
 	return m
+}
+
+// partsSince counts the parts that the table has got.
+func (m mark) partsSince(was mark) uint64 {
+	if was.Last > 0 {
+		return uint64(max(m.Last-was.Last, 0))
+	}
+	return m.Parts - min(m.Parts, was.Parts)
 }
 
 // emptied reports whether the table has been truncated or replaced, and so has forgotten its tokens.
@@ -75,10 +85,11 @@ func (m mark) emptied(was mark) bool {
 
 // rerouted reports whether rows have come to the table, and would now come by way of other views.
 func (m mark) rerouted(was mark) bool {
-	notIn := func(paths []uint32) func(uint32) bool {
-		return func(path uint32) bool { return !slices.Contains(paths, path) }
-	}
-	return m.Parts != was.Parts && slices.ContainsFunc(was.Paths, notIn(m.Paths)) && slices.ContainsFunc(m.Paths, notIn(was.Paths))
+	return m.Parts != was.Parts && was.hasPathBesides(m) && m.hasPathBesides(was)
+}
+
+func (m mark) hasPathBesides(other mark) bool {
+	return slices.ContainsFunc(m.Paths, func(path uint32) bool { return !slices.Contains(other.Paths, path) })
 }
 
 // observe returns a witness of all the catalog's tables that store rows.
@@ -152,8 +163,19 @@ func (w witness) only(tables []*node) witness {
 // crowded returns a table that has got more than a share of its window in parts since then, or nothing.
 func (w witness) crowded(then witness, share uint64) string {
 	for _, table := range slices.Sorted(maps.Keys(then.Marks)) {
-		if m := w.Marks[table]; m.window.parts > 0 && m.Parts > then.Marks[table].Parts+m.window.parts/share {
+		if m := w.Marks[table]; m.window.parts > 0 && m.partsSince(then.Marks[table]) > m.window.parts/share {
 			return table
+		}
+	}
+	return ""
+}
+
+// whyCopied is for a witness of the tables that a replay reaches. One that a new view fills has never seen
+// the tokens, and the rows that it has got since then may be copies of the half-written ones.
+func (w witness) whyCopied(then witness) string {
+	for _, table := range slices.Sorted(maps.Keys(w.Marks)) {
+		if was, is := then.Marks[table], w.Marks[table]; is.hasPathBesides(was) && is.partsSince(was) > 0 {
+			return fmt.Sprintf("they were half written when table %s got a new materialized view", table)
 		}
 	}
 	return ""

@@ -116,7 +116,7 @@ func TestAReplayCutsItsPiecesOutOfOtherChunks(t *testing.T) {
 
 	r.sql(`ALTER TABLE payments ADD CONSTRAINT interruption CHECK _block_number_ < 115`)
 	requireRefused(t, send(1), "interruption")
-	require.Equal(t, "44", r.value(`SELECT count() FROM payments`))
+	require.Equal(t, "43", r.value(`SELECT count() FROM payments`), "the first 32 MiB end at the third row of the 11th block")
 	r.sql(`ALTER TABLE payments DROP CONSTRAINT interruption`)
 	require.Equal(t, codes.Aborted, status.Code(w.send(w.step(tail.Start+1, 0))), "a segment of fewer blocks")
 	require.NoError(t, send(5))
@@ -125,6 +125,35 @@ func TestAReplayCutsItsPiecesOutOfOtherChunks(t *testing.T) {
 	require.Equal(t, fmt.Sprint(blocks*rowsPerBlock, blocks*rowsPerBlock), r.value(fmt.Sprintf(`SELECT count(), countIf(if(_row_id_ %% 2 = 0,
 		payer = concat('p', toString(_block_number_)) AND arrayMap(length, notes) = [1, %d] AND rank IS NULL,
 		payer = '' AND empty(notes) AND rank = _block_number_)) FROM payments`, 3<<19)))
+}
+
+func TestASecondViewFilledFromAHalfWrittenSegmentIsADoubt(t *testing.T) {
+	r := withViews(t)
+	r.sink("-t", "10").Succeeds()
+	r.interrupt(30)
+	r.sql(`CREATE TABLE copied (block UInt64, amount UInt64) ENGINE = MergeTree ORDER BY block`+window,
+		`CREATE MATERIALIZED VIEW to_copied TO copied AS `+byBlock, `INSERT INTO copied `+byBlock)
+	stopped := r.sink("-t", "40").Fails()
+	require.Contains(t, stopped, "blocks 10-29 are in doubt")
+	require.Contains(t, stopped, "`copied` got a new materialized view")
+	require.Equal(t, r.value(`SELECT sum(amount) FROM payments WHERE _block_number_ < 10`), r.value(`SELECT sum(amount) FROM copied WHERE block < 10`))
+	require.Equal(t, "1", r.value(`SELECT count() = uniqExact(block) FROM copied`))
+}
+
+func TestADroppedPartitionDoesNotHideThatAWindowWasOverrun(t *testing.T) {
+	r := withViews(t)
+	r.sql(`CREATE TABLE parted (block UInt64, amount UInt64) ENGINE = MergeTree PARTITION BY block >= 1000 ORDER BY block
+		SETTINGS non_replicated_deduplication_window = 100`, `CREATE MATERIALIZED VIEW to_parted TO parted AS `+byBlock)
+	insertParts := func(block int) {
+		r.sql(fmt.Sprintf(`INSERT INTO parted SELECT %d, number FROM numbers(110)
+			SETTINGS max_block_size = 1, min_insert_block_size_rows = 1, min_insert_block_size_bytes = 1, insert_deduplicate = 0`, block))
+	}
+	insertParts(1000)
+	r.sink("-t", "10").Succeeds()
+	r.interrupt(30)
+	r.sql(`ALTER TABLE parted DROP PARTITION 1`)
+	insertParts(999)
+	require.Contains(t, r.sink("-t", "40").Fails(), "`parted` has had too many inserts")
 }
 
 func TestAReplayWithOtherRowsStopsUntilItIsGivenUp(t *testing.T) {
