@@ -40,7 +40,7 @@ needs no endpoint and rewrites no table. If it is cut short, run it again.`,
 		Example: `  weir adopt my.spkg --dsn postgres://weir@localhost/weir --print
   weir adopt --hand-back --dsn postgres://weir@localhost/weir`,
 		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 0 && (cmd.Flags().Changed("hand-back") || cmd.Flags().Changed("restore-cursor")) {
+			if len(args) == 0 && (f.handBack || f.restoreCursor) {
 				return nil
 			}
 			return packageArgs(cmd, args)

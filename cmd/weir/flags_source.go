@@ -60,6 +60,8 @@ func (f *sourceFlags) open(ctx context.Context, a *app, args []string) (*kinds.S
 			return nil, err
 		}
 		return p.OpenFiles(ctx, f.files, f.blocks)
+	case f.stream.Endpoint == "" && f.streamGroup.Changed("endpoint"):
+		return nil, errors.New("-e is empty: name an endpoint, or leave it out to use the network's")
 	case f.stream.Endpoint == "":
 		if f.stream.Endpoint, err = endpointOf(ctx, a, cmp.Or(p.Network, f.module.recipe.GetChain()), f.registry); err != nil {
 			return nil, err

@@ -57,6 +57,9 @@ func (pg *Database) PlanAdoption(ctx context.Context, schemaName string, d ledge
 		if err := checkColumns(ctx, tx, schemaName, d.Layout, "give the package, module and --bytes-encoding that the old sink ran with"); err != nil {
 			return err
 		}
+		if err := (records{tx, schemaName}).checkNoCascade(ctx, d.Layout); err != nil {
+			return err
+		}
 		for _, table := range d.Layout.Tables {
 			var above int64
 			name := tableName(schemaName, table)
@@ -70,6 +73,21 @@ func (pg *Database) PlanAdoption(ctx context.Context, schemaName string, d ledge
 		return nil
 	})
 	return append(changes, "give the tables REPLICA IDENTITY FULL, unless they have another"), classify(err)
+}
+
+// checkNoCascade refuses foreign keys by which a reload or a repair would delete rows that Weir cannot load again.
+func (r records) checkNoCascade(ctx context.Context, layout schema.Layout) error {
+	var names []string
+	for _, table := range layout.Tables {
+		names = append(names, tableName(r.schema, table))
+	}
+	drops, err := r.texts(ctx, `WITH own AS (SELECT to_regclass(name) AS id FROM unnest($1::text[]) name WHERE to_regclass(name) IS NOT NULL)
+		SELECT format('ALTER TABLE %s DROP CONSTRAINT %I', conrelid::regclass, conname) FROM pg_constraint
+		WHERE contype = 'f' AND confdeltype = 'c' AND conparentid = 0 AND confrelid IN (TABLE own) AND conrelid NOT IN (TABLE own) ORDER BY 1`, names)
+	if err == nil && len(drops) > 0 {
+		return ledger.Refusef("a reload or a repair would delete rows of tables that the package does not fill, by ON DELETE CASCADE: run %s", strings.Join(drops, "; "))
+	}
+	return err
 }
 
 // Adopt implements db.Adopter.

@@ -3,6 +3,7 @@ package adopttest
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -89,6 +90,9 @@ func TestTombstonesNeitherHideNorReviveARow(t *testing.T) {
 	assert.Contains(t, compared.Stdout(), "block 3: table Note has 1 row, and the source gives 2\nChecked 12 blocks")
 
 	assert.Contains(t, r.fail("adopt --hand-back", "--cursor-file-path=elsewhere"), "--cursor-file-path")
+	another := filepath.Join(t.TempDir(), "cursor.txt")
+	require.NoError(t, os.WriteFile(another, []byte("another sink's"), 0o600))
+	assert.Contains(t, r.fail("adopt --hand-back", "--cursor-file-path="+another), "does not have the cursor that was adopted")
 	r.despiteKills("adopt --hand-back")
 	requireRows(12)
 	assert.Equal(t, asLeft, r.shape())

@@ -279,6 +279,11 @@ func TestTablesThatDoNotFitAreRefused(t *testing.T) {
 	assert.Equal(t, asLeft, r.shape())
 	r.sql(`CREATE TABLE mine (LIKE change)`)
 	assert.Contains(t, r.fail("adopt"), "--leave mine")
+	r.sql(`CREATE UNIQUE INDEX ON change (_block_number_, memo, contract, tx, amount)`)
+	r.sql(`ALTER TABLE mine ADD CONSTRAINT follows FOREIGN KEY (_block_number_, memo, contract, tx, amount)
+		REFERENCES change (_block_number_, memo, contract, tx, amount) ON DELETE CASCADE`)
+	assert.Contains(t, r.fail("adopt", "--leave=mine"), "DROP CONSTRAINT follows")
+	r.sql(`ALTER TABLE mine DROP CONSTRAINT follows`)
 	r.run("adopt", "--leave=mine")
 
 	r = restore(t, "changes.sql")

@@ -73,7 +73,11 @@ func TestTheEndpointComesFromTheNetwork(t *testing.T) {
 	assert.Contains(t, r.with(nil, "sink", r.pkg).Fails(), "name a source")
 	assert.Contains(t, r.with(nil, "sink", r.pkg, "--network=eth").Fails(), "set SUBSTREAMS_ENDPOINTS_CONFIG_ETH")
 
-	p := r.with([]string{"SUBSTREAMS_ENDPOINTS_CONFIG_ETH=" + r.chain.Endpoint()}, "sink", r.pkg, "--network=eth", "-t=3")
+	configured := []string{"SUBSTREAMS_ENDPOINTS_CONFIG_ETH=" + r.chain.Endpoint()}
+	assert.Contains(t, r.with(configured, "sink", r.pkg, "--network=eth", "-t=3", "-e", "").Fails(), "-e is empty")
+	assert.Contains(t, r.with(nil, "adopt", "--hand-back=false").Fails(), "give a package")
+
+	p := r.with(configured, "sink", r.pkg, "--network=eth", "-t=3")
 	p.Succeeds()
 	assert.Contains(t, p.Stderr(), `"endpoint":"`+r.chain.Endpoint()+`","from":"SUBSTREAMS_ENDPOINTS_CONFIG_ETH"`)
 

@@ -10,6 +10,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/weir-data/weir/db"
@@ -169,8 +170,13 @@ func (o OldSink) checkStill(ctx context.Context, p Plan) error {
 func (o OldSink) HandBack(ctx context.Context) (left cursor.Cursor, err error) {
 	// A file in the wrong place would leave the old sink with its old cursor.
 	if l, err := o.Database.Read(ctx, o.Schema); err == nil && l.Adoption != nil && l.Adoption.Table == "" {
-		if _, err := o.cursors(ctx, l.Adoption); err != nil {
+		found, err := o.cursors(ctx, l.Adoption)
+		if err != nil {
 			return left, err
+		}
+		if !l.Adoption.Leaving && strings.TrimSpace(found[""]) != l.Adoption.Cursor {
+			return left, fmt.Errorf("%s does not have the cursor that was adopted: name the old sink's file with --cursor-file-path, "+
+				"and if that has changed since, put %s back in it", o.CursorFile, l.Adoption.Cursor)
 		}
 	}
 	err = o.Database.HandBack(ctx, o.Schema, func(l *ledger.Ledger, c cursor.Cursor) error {
