@@ -22,7 +22,12 @@ import (
 // BenchmarkPoolState loads db_out from a provider's bytes: the test chain's blocks, over and over under new numbers.
 func BenchmarkPoolState(b *testing.B) {
 	chain, blocks := testchain.New(b, 200), uint64(*rows/100)
-	hashOf := func(number uint64) []byte { return binary.BigEndian.AppendUint64(make([]byte, 24), number) }
+	hashOf := func(number uint64) []byte {
+		if number == 0 {
+			return chain.Blocks[0].Hash[:]
+		}
+		return binary.BigEndian.AppendUint64(make([]byte, 24), number)
+	}
 	payloads, size := make([][]byte, blocks), 0
 	for number := range blocks {
 		cut := provided(b, chain.Blocks[100+number%100])

@@ -80,21 +80,28 @@ func (a *watchedApply) CloseAndRecv() (*loaderv1.ApplyResponse, error) {
 	return resp, err
 }
 
-func TestOneStreamUsesSeveralConnectionsUnlessTheTablesHaveKeys(t *testing.T) {
-	for _, keyed := range []bool{false, true} {
+func TestOneStreamUsesSeveralConnectionsUnlessTablesHaveKeysOrBlocksAreLive(t *testing.T) {
+	for _, with := range []string{"", "a key", "a live block"} {
 		target, payloads := newTarget(t, testdb.Postgres(t), db.WriteAuto), numbered(80, 10, 10)
 		config, filled := target.config(t, prototest.Message(t, numberedProto, "Out"), payloads...), make(chan struct{})
 		watched := watchedLoader{target.loader, filled, new(atomic.Int64)}
 		config.Loader, config.MaxSegmentSize = watched, 1
 		config.Source = harness.SourceFunc(func(ctx context.Context, req extractor.Request, r extractor.Receiver) error {
 			defer close(filled)
-			if keyed {
+			switch with {
+			case "a key":
 				target.query(t, "CREATE UNIQUE INDEX ON numbered (n)")
+			case "a live block":
+				first := harness.FinalBlock(0, payloads[0])
+				first.Live, req.Start = true, 1
+				if err := r.Block(first); err != nil {
+					return err
+				}
 			}
 			return harness.Payloads(payloads...).Stream(ctx, req, r)
 		})
 		require.NoError(t, harness.Extract(t.Context(), config))
 		target.requireNumbered(t, 80, 10)
-		require.Equal(t, keyed, watched.ahead.Load() == 0, "%d came ahead", watched.ahead.Load())
+		require.Equal(t, with != "", watched.ahead.Load() == 0, "%d came ahead with %q", watched.ahead.Load(), with)
 	}
 }

@@ -16,10 +16,13 @@ import (
 // maxAhead, with the segment in its turn, is about what one extractor can feed.
 const maxAhead = 3
 
+// liveFirst is how long after a live segment no other goes ahead: its successors would queue behind their writes to the log.
+const liveFirst = time.Minute
+
 // mayGoAhead is how many of a writer's segments may be written before their turn. The one
 // whose turn it is may have come ahead too, and keeps that place until it ends.
 func (s *Server) mayGoAhead(layout schema.Layout) uint32 {
-	if _, overlaps := s.db.(db.Overlapper); !overlaps || edits.In(layout) {
+	if _, overlaps := s.db.(db.Overlapper); !overlaps || edits.In(layout) || time.Since(time.Unix(s.lastLive.Load(), 0)) < liveFirst {
 		return 0
 	}
 	return uint32(min(max(s.config.Connections-db.MinConnections-1, 0), maxAhead))

@@ -39,6 +39,9 @@ func (s *Server) Apply(stream loaderv1.LoaderService_ApplyServer) error {
 		return s.statusOf(name, err)
 	}
 	step.Writing.Version = known.version
+	if step.Live {
+		s.lastLive.Store(time.Now().Unix())
+	}
 
 	chunks := &chunkStream{stream: stream, tables: len(known.layout.Tables), left: begin.GetChunks(), large: s.largeChunk}
 	segment, apply := db.Segment{Schema: name, Layout: known.layout, Step: step, Chunks: chunks, Singly: begin.GetSingly(), Adoption: known.adoption}, s.applyInTurn

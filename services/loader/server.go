@@ -10,6 +10,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -49,6 +50,8 @@ type Server struct {
 	// Segments leave one connection for the ledger, so that a takeover can end a
 	// stalled writer. Backfills leave one more, so that they cannot starve the head.
 	segments, backfills *semaphore.Weighted
+	// lastLive is when a segment last came from the head of a chain, in Unix seconds.
+	lastLive atomic.Int64
 	// ahead leaves one of the backfills' for a segment in its turn, which those ahead of it wait for.
 	ahead      *semaphore.Weighted
 	largeChunk *semaphore.Weighted
