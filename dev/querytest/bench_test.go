@@ -101,7 +101,7 @@ func (h history) lookUp(b *testing.B, pool poolstate.PoolID) time.Duration {
 	case busy:
 		require.Equal(b, fmt.Sprint(block), *s.Balance0)
 	case oldFee:
-		require.Equal(b, []int{int(block), 100, 3000}, []int{*s.Tick, *s.ProtocolFee, *s.LPFee})
+		require.Equal(b, []*int{new(int(block)), new(100), new(3000)}, []*int{s.Tick, s.ProtocolFee, s.LPFee}, h.rows.Name)
 	case quiet:
 		require.Equal(b, fmt.Sprint(block-block%10_000), *s.Reserve0)
 	case folded:

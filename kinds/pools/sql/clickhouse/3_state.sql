@@ -14,7 +14,8 @@ A mark is 0 for never, 2n + 2 for the row of block n, and 2n + 3 for a snapshot 
             -- For each revision of the notes, and then for one yet to come: where the last blocks end that do not know of it.
             arrayMap(place -> arrayMax(s -> (s.1 <= at AND s.3 < place) * s.2, noted), range(1, length(revisions) + 2)) AS unaware,
             (
-                SELECT max(2 * block_num + 2) FROM (
+                -- Not max, which the server turns into 2 * max(block_num) + 2, and so into 2 if there is no row.
+                SELECT sum(2 * block_num + 2) FROM (
                     SELECT block_num FROM [[.]].block_digest_event_manifest
                     WHERE detail_level = 'base' AND global_sequence < leftPad(toString(bitShiftLeft(toUInt128(at + 1), 64)), 39, '0')
                     ORDER BY global_sequence DESC LIMIT 1
