@@ -26,7 +26,7 @@ const balances = 100_000
 // clickHouseScript has no defaults that a change leaves to the table, since `substreams sink` would store zeros there.
 const clickHouseScript = `
 	CREATE TABLE IF NOT EXISTS transfers (id String, block_num UInt64, timestamp DateTime('UTC'), contract String, owner String, tx String, amount UInt256, memo String)
-		ENGINE = MergeTree ORDER BY (block_num, id);
+		ENGINE = MergeTree ORDER BY id;
 	CREATE TABLE IF NOT EXISTS balances (contract String, owner String, balance UInt256, last_block UInt64)
 		ENGINE = ReplacingMergeTree(last_block) ORDER BY (contract, owner);`
 
