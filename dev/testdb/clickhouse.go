@@ -90,7 +90,7 @@ func (c clickHouse) command(d *Daemon) (*exec.Cmd, error) {
 	}
 	var cmd *exec.Cmd
 	if c.embedded {
-		// Unless it is interactive, one reset connection aborts the engine (ClickHouse issue 115666).
+		// Unless it is interactive, one reset connection aborts the engine.
 		cmd = exec.Command(c.program, "--path", data, "--listen_host", "127.0.0.1",
 			"--tcp_port", strconv.Itoa(o.Port), "--http_port", strconv.Itoa(c.httpPort),
 			"--interactive", "--progress=off", "--progress-table=off", "--history_file", "history",
