@@ -13,6 +13,9 @@ tool = "$$($(CURDIR)/dev/testdb/tool.sh $(1))"
 # The plugins that buf runs, as a PATH.
 plugins = "$$(dirname $(call tool,protoc-gen-go)):$$(dirname $(call tool,protoc-gen-go-grpc)):$$PATH"
 
+# golangci-lint caches findings by content but stores their paths, so checkouts cannot share a cache.
+export GOLANGCI_LINT_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/weir/lint$(CURDIR)
+
 .PHONY: help build test lint lint-go lint-proto lint-shell lint-yaml generate generate-check clean
 
 help: ## List the targets
