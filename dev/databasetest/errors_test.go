@@ -84,8 +84,9 @@ func TestWhatPassesIsRetriedWithItsCause(t *testing.T) {
 			ELSE NULL; END CASE`)
 		sink := chain.sink(dsn, "-t", "10")
 		sink.Succeeds()
-		for _, code := range []string{"40001", "53100", "57014", "57P01"} {
-			require.Regexp(t, `"WARN".*blocks 0-9 .*items.*SQLSTATE `+code, sink.Stderr())
+		// A session that is ended in a COPY may close its socket before its last words are read.
+		for _, cause := range []string{"SQLSTATE 40001", "SQLSTATE 53100", "SQLSTATE 57014", "(SQLSTATE 57P01|broken pipe|connection reset)"} {
+			require.Regexp(t, `"WARN".*blocks 0-9 .*items.*`+cause, sink.Stderr())
 		}
 		require.True(t, chain.isIn(dsn, "items", 10))
 	})
