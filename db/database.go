@@ -157,6 +157,8 @@ type Segment struct {
 	Chunks Chunks
 	// Singly is set when the segment comes again after [ErrTogether].
 	Singly bool
+	// BesideLive marks a backfill that shares the database with live blocks, whose delay matters more than its speed.
+	BesideLive bool
 	// Adoption is the dataset's.
 	Adoption *ledger.Adoption
 }

@@ -28,11 +28,13 @@ type Driver struct {
 	DDL func(schema string, d ledger.Dataset, extras Extras) ([]string, error)
 }
 
-// Dialect is what a query must know of its database.
+// Dialect is what a query, or whoever sends rows, must know of its database.
 type Dialect struct {
 	// Database tells an extractor to encode rows in Format.
 	Database loaderv1.Database
 	Format   codec.Format
+	// SizeBesideLive is how many bytes a backfill's commit may have without holding up a live one for long.
+	SizeBesideLive uint64
 	// Name is in lower case, such as postgres.
 	Name string
 	// Quote makes a name safe in a statement.

@@ -51,6 +51,7 @@ var Driver = db.Driver{Dialect: dialect, Schemes: []string{"clickhouse"}, HasClu
 var dialect = db.Dialect{
 	Database: loaderv1.Database_DATABASE_CLICKHOUSE, Format: codec.ClickHouse, Name: "clickhouse",
 	Quote: quoteName, TableName: func(t schema.Table) string { return t.Name },
+	SizeBesideLive: 8 << 20, // Smaller parts cost the server more to merge than they spare a live insert.
 }
 
 // Database implements db.Database.

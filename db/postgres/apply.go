@@ -74,7 +74,7 @@ func (pg *Database) excuseUnfinished(ctx context.Context, schemaName string, err
 
 // writeRows takes the tables as they come, which is in foreign-key order.
 func (pg *Database) writeRows(ctx context.Context, tx pgx.Tx, s db.Segment, reversibleFrom uint64) error {
-	if !s.Step.Live {
+	if s.BesideLive {
 		// Pages left for the checkpoint would reach the disk all at once, and hold up every commit meanwhile.
 		if _, err := tx.Exec(ctx, `SET LOCAL backend_flush_after = '256kB'`); err != nil {
 			return err

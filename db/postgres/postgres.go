@@ -27,7 +27,11 @@ const oldestVersion = 14
 // Driver is PostgreSQL.
 var Driver = db.Driver{Dialect: dialect, Schemes: []string{"postgres", "postgresql", "psql", ""}, Connect: connect, DefaultSchema: schemaInDSN, DDL: ddl}
 
-var dialect = db.Dialect{Database: loaderv1.Database_DATABASE_POSTGRES, Format: codec.Postgres, Name: "postgres", Quote: quoteName, TableName: schema.Table.PostgresName}
+var dialect = db.Dialect{
+	Database: loaderv1.Database_DATABASE_POSTGRES, Format: codec.Postgres, Name: "postgres",
+	Quote: quoteName, TableName: schema.Table.PostgresName,
+	SizeBesideLive: 2 << 20, // A commit syncs all of the log so far, whoever wrote it.
+}
 
 // Database implements db.Database, db.Constrainer, db.Editor, db.Counter and db.Prover.
 type Database struct {

@@ -2,6 +2,7 @@ package bench
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -36,17 +37,18 @@ func BenchmarkLongLoad(b *testing.B) {
 	eachDatabase(b, func(b *testing.B, server *testdb.Server) {
 		a := newArena(b, server, workload.Flat, *rows/2)
 		tenth := 10 * a.blocks()
-		chain, dsn := a.replay(10*tenth, 0), a.emptyTables()
-		// Without a stop block it is still there to be measured at the end.
+		// The chain goes on, so that the last tenth shares the machine with the stream as the others do, and waits for no idle spool.
+		chain, dsn := a.replay(20*tenth, 0), a.emptyTables()
 		sink := harness.Start(b, "sink", a.pkg, "-e", chain.Endpoint(), "--dsn", dsn, "--apply-constraints", "manual")
 		var took []time.Duration
-		var peaks []string
+		var peaks, tenths []string
 		for began, n := time.Now(), tenth; n <= 10*tenth; began, n = time.Now(), n+tenth {
 			for harness.Value(b, dsn, fmt.Sprint("SELECT count(*) FROM _blocks_ WHERE number = ", n-1)) == "0" {
 				require.False(b, sink.Exited(), sink.Stderr())
 				time.Sleep(250 * time.Millisecond)
 			}
 			took, peaks = append(took, time.Since(began)), append(peaks, a.peakMemory(sink))
+			tenths = append(tenths, fmt.Sprintf("%.0f", time.Since(began).Seconds()))
 		}
 		sink.Until("all is recorded", func() bool { return harness.DatasetIn(b, dsn).Ranges.Hull().Stop >= 10*tenth })
 		sink.Kill()
@@ -54,8 +56,8 @@ func BenchmarkLongLoad(b *testing.B) {
 			FROM balance_changes WHERE _block_number_ < `, 10*tenth))[0]
 		require.Equal(b, fmt.Sprint(10*tenth*rowsPerBlock), sum[0])
 		sums[fmt.Sprint(sum)] = true
-		printTable(b, []string{"rows", "first tenth, s", "last tenth, s", "speed", "MiB after the first", "after the last"},
-			[]string{humanize.Comma(int64(10 * tenth * rowsPerBlock)), seconds(took[0]), seconds(took[9]), ratio(took[0], took[9]), peaks[0], peaks[9]})
+		printTable(b, []string{"rows", "seconds for each tenth", "the last's speed", "MiB after the first", "after the last"},
+			[]string{humanize.Comma(int64(10 * tenth * rowsPerBlock)), strings.Join(tenths, " "), ratio(took[0], took[9]), peaks[0], peaks[9]})
 	})
 	require.Len(b, sums, 1, "both databases have the same rows")
 }

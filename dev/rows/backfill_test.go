@@ -3,9 +3,11 @@ package rows
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc"
@@ -78,6 +80,38 @@ func (a *watchedApply) CloseAndRecv() (*loaderv1.ApplyResponse, error) {
 		a.count.Add(1)
 	}
 	return resp, err
+}
+
+func TestABackfillCommitsLittleAtATimeBesideLiveBlocks(t *testing.T) {
+	const blocks, count = 60, 500 // 30 MB.
+	output, payloads := prototest.Message(t, numberedProto, "Out"), numbered(blocks, count, 1000)
+	for _, live := range []bool{false, true} {
+		target := newTarget(t, testdb.Postgres(t), db.WriteAuto)
+		config := target.config(t, output, payloads...)
+		config.WriteDuration = time.Minute
+		firstIsAnswered := func() bool { // A backfill's first segment has nine of these blocks.
+			landed := len(target.query(t, "SELECT 1 FROM _blocks_ WHERE number = 8")) > 0
+			spooled, _ := filepath.Glob(filepath.Join(config.Spool.Dir, "*", "*.weirseg"))
+			return landed && len(spooled) == 0
+		}
+		config.Source = harness.SourceFunc(func(_ context.Context, _ extractor.Request, r extractor.Receiver) error {
+			for n, payload := range payloads {
+				block := harness.FinalBlock(uint64(n), payload)
+				block.Live = live && n == 0
+				if err := r.Block(block); err != nil {
+					return err
+				}
+				for n == 11 && !firstIsAnswered() {
+					time.Sleep(10 * time.Millisecond)
+				}
+			}
+			return nil
+		})
+		require.NoError(t, harness.Extract(t.Context(), config))
+		target.requireNumbered(t, blocks, count)
+		large := target.query(t, "SELECT min(number), count(*) FROM _blocks_ WHERE number > 11 GROUP BY xmin::text HAVING count(*) > 5")
+		require.Equal(t, live, len(large) == 0, "commits of over 2 MiB: %v", large)
+	}
 }
 
 func TestOneStreamUsesSeveralConnectionsUnlessTablesHaveKeysOrBlocksAreLive(t *testing.T) {

@@ -20,8 +20,8 @@ type Sizer struct {
 	duration time.Duration
 	maxSize  int64
 
-	mu     sync.Mutex
-	target int64
+	mu            sync.Mutex
+	target, limit int64
 }
 
 // NewSizer returns a sizer that aims at writes of the target duration, and never exceeds maxSize bytes.
@@ -33,7 +33,17 @@ func NewSizer(target time.Duration, maxSize int64) *Sizer {
 func (s *Sizer) Target() int64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.limit > 0 {
+		return min(s.target, s.limit)
+	}
 	return s.target
+}
+
+// Limit holds the target down, until it is called with 0. What has been learnt of the database is kept.
+func (s *Sizer) Limit(bytes int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.limit = bytes
 }
 
 // Observe notes that the database wrote a segment of so many bytes in that time.

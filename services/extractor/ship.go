@@ -104,6 +104,7 @@ func (s *shipper) ship(ctx context.Context, oldest []segment.Entry, move ledger.
 	case err == nil:
 		s.delay.Reset()
 		s.mayGoAhead, s.inTurn = int(f.applied.GetAhead()), max(s.inTurn-1, 0)
+		s.sizer.Limit(int64(f.applied.GetMaxSize()))
 		s.sizer.Observe(shipped.size(), f.applied.GetTook().AsDuration())
 		return s.agenda.confirm(shipped, ledger.RangeFromProto(f.applied.GetRange()))
 	case len(shipped) == 1 && asksSingly(err) && !f.singly:

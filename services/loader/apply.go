@@ -44,7 +44,11 @@ func (s *Server) Apply(stream loaderv1.LoaderService_ApplyServer) error {
 	}
 
 	chunks := &chunkStream{stream: stream, tables: len(known.layout.Tables), left: begin.GetChunks(), large: s.largeChunk}
-	segment, apply := db.Segment{Schema: name, Layout: known.layout, Step: step, Chunks: chunks, Singly: begin.GetSingly(), Adoption: known.adoption}, s.applyInTurn
+	segment := db.Segment{
+		Schema: name, Layout: known.layout, Step: step, Chunks: chunks, Adoption: known.adoption,
+		Singly: begin.GetSingly(), BesideLive: !step.Live && s.takesLive(),
+	}
+	apply := s.applyInTurn
 	if begin.GetAhead() {
 		apply = s.applyAhead
 	}
@@ -58,7 +62,8 @@ func (s *Server) Apply(stream loaderv1.LoaderService_ApplyServer) error {
 	} else if record.Live && record.IsOpen() {
 		s.constraints.SawHead(name)
 	}
-	return stream.SendAndClose(&loaderv1.ApplyResponse{Range: record.Proto(), Took: durationpb.New(took), Ahead: s.mayGoAhead(known.layout)})
+	ahead, maxSize := s.pace(segment)
+	return stream.SendAndClose(&loaderv1.ApplyResponse{Range: record.Proto(), Took: durationpb.New(took), Ahead: ahead, MaxSize: maxSize})
 }
 
 func (s *Server) applyInTurn(ctx context.Context, segment db.Segment, chunks *chunkStream) (ledger.Range, time.Duration, error) {

@@ -1562,7 +1562,9 @@ type ApplyResponse struct {
 	// How long the database took, not counting the wait for a connection.
 	Took *durationpb.Duration `protobuf:"bytes,2,opt,name=took,proto3" json:"took,omitempty"`
 	// How many segments of final blocks may be sent ahead of the one being applied.
-	Ahead         uint32 `protobuf:"varint,20,opt,name=ahead,proto3" json:"ahead,omitempty"`
+	Ahead uint32 `protobuf:"varint,20,opt,name=ahead,proto3" json:"ahead,omitempty"`
+	// The most bytes that the next segments should have, or 0 for any number. A larger one is still taken.
+	MaxSize       uint64 `protobuf:"varint,21,opt,name=max_size,json=maxSize,proto3" json:"max_size,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1614,6 +1616,13 @@ func (x *ApplyResponse) GetTook() *durationpb.Duration {
 func (x *ApplyResponse) GetAhead() uint32 {
 	if x != nil {
 		return x.Ahead
+	}
+	return 0
+}
+
+func (x *ApplyResponse) GetMaxSize() uint64 {
+	if x != nil {
+		return x.MaxSize
 	}
 	return 0
 }
@@ -2449,11 +2458,12 @@ const file_weir_loader_v1_loader_proto_rawDesc = "" +
 	"\x06chunks\x18\x04 \x01(\rR\x06chunks\x12\x16\n" +
 	"\x06singly\x18\x05 \x01(\bR\x06singly\x12\x14\n" +
 	"\x05ahead\x18\x14 \x01(\bR\x05aheadB\x06\n" +
-	"\x04part\"\x81\x01\n" +
+	"\x04part\"\x9c\x01\n" +
 	"\rApplyResponse\x12+\n" +
 	"\x05range\x18\x01 \x01(\v2\x15.weir.loader.v1.RangeR\x05range\x12-\n" +
 	"\x04took\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04took\x12\x14\n" +
-	"\x05ahead\x18\x14 \x01(\rR\x05ahead\"\f\n" +
+	"\x05ahead\x18\x14 \x01(\rR\x05ahead\x12\x19\n" +
+	"\bmax_size\x18\x15 \x01(\x04R\amaxSize\"\f\n" +
 	"\n" +
 	"SendSingly\"m\n" +
 	"\rRepairRequest\x12.\n" +

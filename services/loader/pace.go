@@ -16,13 +16,23 @@ import (
 // maxAhead, with the segment in its turn, is about what one extractor can feed.
 const maxAhead = 3
 
-// liveFirst is how long after a live segment no other goes ahead: its successors would queue behind their writes to the log.
+// liveFirst is how long after a live segment backfills give way, with small commits and none ahead.
 const liveFirst = time.Minute
+
+func (s *Server) takesLive() bool { return time.Since(time.Unix(s.lastLive.Load(), 0)) < liveFirst }
+
+// pace tells a writer how to send the segments that follow this one.
+func (s *Server) pace(segment db.Segment) (ahead uint32, maxSize uint64) {
+	if segment.BesideLive {
+		return 0, s.db.Dialect().SizeBesideLive
+	}
+	return s.mayGoAhead(segment.Layout), 0
+}
 
 // mayGoAhead is how many of a writer's segments may be written before their turn. The one
 // whose turn it is may have come ahead too, and keeps that place until it ends.
 func (s *Server) mayGoAhead(layout schema.Layout) uint32 {
-	if _, overlaps := s.db.(db.Overlapper); !overlaps || edits.In(layout) || time.Since(time.Unix(s.lastLive.Load(), 0)) < liveFirst {
+	if _, overlaps := s.db.(db.Overlapper); !overlaps || edits.In(layout) || s.takesLive() {
 		return 0
 	}
 	return uint32(min(max(s.config.Connections-db.MinConnections-1, 0), maxAhead))
