@@ -1,6 +1,7 @@
 package editor
 
 import (
+	"bytes"
 	"cmp"
 	"math"
 	"slices"
@@ -44,6 +45,27 @@ type run struct {
 
 	command string
 	block   uint64
+}
+
+// sortByKey is for a set that is not of inserts, whose rows all have different keys. The server then walks
+// through the key's index once, and does not jump about in it.
+func (r *run) sortByKey() {
+	type keyed struct {
+		identity []byte
+		row
+	}
+	var values [][]byte
+	var identity []byte
+	sorted := make([]keyed, len(r.rows))
+	for i, row := range r.rows {
+		values = row.values(values)
+		identity, _ = r.appendIdentity(identity[:0], values)
+		sorted[i] = keyed{slices.Clone(identity), row}
+	}
+	slices.SortFunc(sorted, func(a, b keyed) int { return bytes.Compare(a.identity, b.identity) })
+	for i := range sorted {
+		r.rows[i] = sorted[i].row
+	}
 }
 
 type runKind struct {

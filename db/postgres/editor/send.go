@@ -87,6 +87,9 @@ func (s *sender) sendRun(ctx context.Context, r *run) (err error) {
 	case r.binary && len(r.rows) >= minSet:
 		return s.copy(ctx, r)
 	case r.set && len(r.rows) >= minSet:
+		if r.operation != edits.Insert {
+			r.sortByKey()
+		}
 		for rows := range slices.Chunk(r.rows, maxSet) {
 			if err := s.queue(ctx, r, rows, r.operation, form{set: true, folded: r.folded}); err != nil {
 				return err
