@@ -287,7 +287,7 @@ func (a *appender) checkIntents(ctx context.Context, own ledger.Intent, now, rea
 			return ledger.Refusef("cannot read %s: %w", a.table(ledgerTable), err)
 		}
 		why := now.whyUnrepeatable(then)
-		if why == "" && r.Intent == &own {
+		if why == "" && r.Intent.ID == own.ID {
 			why = reached.whyCopied(then)
 		}
 		if why != "" {

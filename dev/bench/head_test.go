@@ -4,6 +4,7 @@ import (
 	"database/sql"
 	"fmt"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -101,7 +102,12 @@ func BenchmarkHead(b *testing.B) {
 		backfill := h.extract(h.chain, h.loader, "-t", fmt.Sprint(history), "--spool-max-size", "2GiB")
 		defer backfill.Kill()
 		backfill.Until("it loads", func() bool { return harness.Value(b, h.dsn, "SELECT count(*) FROM _blocks_ WHERE number = 0") == "1" })
-		printTable(b, []string{"ms from block to row", "median", "p99", "most"}, idle, h.latencies("beside a backfill"))
+		began := time.Now()
+		beside := h.latencies("beside a backfill")
+		loaded, err := strconv.ParseFloat(harness.Value(b, h.dsn, fmt.Sprint("SELECT sum(row_count) FROM _blocks_ WHERE number < ", history)), 64)
+		require.NoError(b, err)
+		speed := humanize.Comma(int64(loaded/time.Since(began).Seconds()/1000) * 1000)
+		printTable(b, []string{"ms from block to row", "median", "p99", "most", "the backfill's rows/s"}, append(idle, ""), append(beside, speed))
 		require.False(b, backfill.Exited())
 	})
 }
