@@ -2,9 +2,11 @@ package bench
 
 import (
 	"bytes"
+	"cmp"
 	"database/sql"
 	"encoding/binary"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"testing"
@@ -91,11 +93,13 @@ func TestChangesAndRawCopyStoreTheSameRows(t *testing.T) {
 	require.GreaterOrEqual(t, len(a.race(1, a.inserters()...)), 2)
 }
 
-// latestBalances is upserts as a ClickHouse package has them: whole rows, of which the engine keeps the last.
+// latestBalances is upserts as a ClickHouse package has them: inserts of whole rows, of which the engine keeps the last.
 func latestBalances(block uint64, name string) []dbchanges.Change {
 	changes := changesGenerator.Upserts(block, name)
+	version := cmp.Or(block, math.MaxUint32) // The replay serves block 0's changes last.
 	for i := range changes {
-		changes[i].Fields = dbchanges.Texts{"balance": fmt.Sprint(block * uint64(i)), "last_block": fmt.Sprint(block)}
+		changes[i].Op = dbchanges.Create
+		changes[i].Fields = dbchanges.Texts{"balance": fmt.Sprint(block * uint64(i)), "last_block": fmt.Sprint(version)}
 	}
 	return changes
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"strings"
 
 	"github.com/stretchr/testify/require"
 
@@ -34,9 +35,17 @@ func (a *arena) upstream() []contender {
 		chain := a.replay(a.blocks(), 0)
 		defer chain.Stop()
 		args := append(a.toTheEnd(), a.pkg)
-		if fromProto {
+		switch {
+		case fromProto:
 			args = append(args, scripted.Module)
-		} else {
+		case a.isClickHouse(): // Not every build has the parser with which it would run the script.
+			for statement := range strings.SplitSeq(strings.TrimSuffix(clickHouseScript, ";"), ";") {
+				harness.Query(a.t, dsn, statement)
+			}
+			run("setup", a.pkg, "--dsn", dsn, "--system-tables-only").Succeeds()
+			// It refuses to start without an undo buffer, and then loads that many final blocks past its stop.
+			args = []string{"--undo-buffer-size=1", "-t", fmt.Sprint(a.first + a.blocks() - 1), a.pkg}
+		default:
 			run("setup", a.pkg, "--dsn", dsn).Succeeds()
 		}
 		a.checkpoint(dsn)
