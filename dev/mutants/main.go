@@ -2,7 +2,8 @@
 //
 // It finds the rules in the package's source (mutate.go), so a new one is tried without being listed.
 // It builds the simulation once, over an overlay in which each rule has a switch, and runs it once
-// for each. A mutant may survive only if survivors.txt says why. Run it from the repository's root:
+// for each, with the tests of the rules that it leaves out (TestRule…). A mutant may survive only
+// if survivors.txt says why. Run it from the repository's root:
 //
 //	make mutants
 //	go run ./dev/mutants -v -only startedBy
@@ -161,11 +162,11 @@ func build(ctx context.Context, dir string) (binary string, names []string, err 
 	return binary, m.names, compile.Run()
 }
 
-var cause = regexp.MustCompile(`seed \d+: .*|panic: test timed out.*`)
+var cause = regexp.MustCompile(`seed \d+: .*|panic: test timed out.*|--- FAIL: TestRule\w+`)
 
 // simulate returns how mutant n fails, or nothing if it passes. Mutant 0 is the package as it is.
 func simulate(ctx context.Context, binary string, n int, limit time.Duration) (failure string, err error) {
-	test := exec.CommandContext(ctx, binary, "-test.run=^TestSimulation$", "-test.timeout="+limit.String(), fmt.Sprint("-seed=", *seed))
+	test := exec.CommandContext(ctx, binary, "-test.run=^TestSimulation$|^TestRule", "-test.failfast", "-test.timeout="+limit.String(), fmt.Sprint("-seed=", *seed))
 	test.Env = append(os.Environ(), fmt.Sprint("MUTANT=", n), "GOMAXPROCS=1")
 	output, err := test.CombinedOutput()
 	if failure = string(cause.Find(output)); err != nil && failure == "" {
