@@ -47,8 +47,8 @@ type run struct {
 	block   uint64
 }
 
-// sortByKey is for a set that is not of inserts, whose rows all have different keys. The server then walks
-// through the key's index once, and does not jump about in it.
+// sortByKey is for a set that is not of inserts, whose rows all have different keys. Keys with
+// like texts mostly lie together in the index, so the server jumps about in it far less.
 func (r *run) sortByKey() {
 	type keyed struct {
 		identity []byte

@@ -33,7 +33,9 @@ SELECT json_build_object(
       WHERE classid = 'pg_class'::regclass AND refclassid = 'pg_class'::regclass AND refobjid = c.oid AND deptype = 'i'
     ORDER BY 1),
   'Calls', EXISTS (SELECT FROM pg_proc p JOIN pg_language l ON l.oid = p.prolang
-    WHERE p.oid = ANY (uses.functions) AND p.provolatile <> 'i' AND l.lanname NOT IN ('c', 'internal')),
+    WHERE p.oid = ANY (uses.functions) AND p.provolatile <> 'i' AND l.lanname NOT IN ('c', 'internal'))
+    -- A sequence that is looked up for each row leaves no dependency, and may be any table's.
+    OR EXISTS (SELECT FROM pg_attrdef WHERE adrelid = c.oid AND pg_get_expr(adbin, adrelid) ~ 'nextval[(][^'']'),
   'Reactions', ARRAY(
     SELECT json_build_object('Object', object, 'Name', name, 'Mode', mode) FROM (
       SELECT 'TRIGGER', tgname, tgenabled FROM pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal AND NOT starts_with(tgname, '_weir_')
