@@ -90,18 +90,18 @@ func TestABackfillCommitsLittleAtATimeBesideLiveBlocks(t *testing.T) {
 		config := target.config(t, output, payloads...)
 		config.WriteDuration = time.Minute
 		firstIsAnswered := func() bool { // A backfill's first segment has nine of these blocks.
-			landed := len(target.query(t, "SELECT 1 FROM _blocks_ WHERE number = 8")) > 0
-			spooled, _ := filepath.Glob(filepath.Join(config.Spool.Dir, "*", "*.weirseg"))
-			return landed && len(spooled) == 0
+			landed, _ := harness.TryQuery(t.Context(), target.dsn, "SELECT 1 FROM _blocks_ WHERE number = 8")
+			spooled, _ := filepath.Glob(filepath.Join(config.Spool.Dir, "*.weirseg"))
+			return len(landed) > 0 && len(spooled) == 0
 		}
-		config.Source = harness.SourceFunc(func(_ context.Context, _ extractor.Request, r extractor.Receiver) error {
+		config.Source = harness.SourceFunc(func(ctx context.Context, _ extractor.Request, r extractor.Receiver) error {
 			for n, payload := range payloads {
 				block := harness.FinalBlock(uint64(n), payload)
 				block.Live = live && n == 0
 				if err := r.Block(block); err != nil {
 					return err
 				}
-				for n == 11 && !firstIsAnswered() {
+				for n == 11 && ctx.Err() == nil && !firstIsAnswered() {
 					time.Sleep(10 * time.Millisecond)
 				}
 			}

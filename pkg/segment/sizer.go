@@ -33,13 +33,17 @@ func NewSizer(target time.Duration, maxSize int64) *Sizer {
 func (s *Sizer) Target() int64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	return s.limited()
+}
+
+func (s *Sizer) limited() int64 {
 	if s.limit > 0 {
 		return min(s.target, s.limit)
 	}
 	return s.target
 }
 
-// Limit holds the target down, until it is called with 0. What has been learnt of the database is kept.
+// Limit holds the target down, until it is called with 0.
 func (s *Sizer) Limit(bytes int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -57,7 +61,7 @@ func (s *Sizer) Observe(bytes int64, took time.Duration) {
 	defer s.mu.Unlock()
 	// The fixed cost of a commit makes a small segment look slow, so it can
 	// show that the database is faster than was thought, but not slower.
-	if sealedEarly := bytes < s.target/4*3; sealedEarly && ideal < s.target {
+	if sealedEarly := bytes < s.limited()/4*3; sealedEarly && ideal < s.target {
 		return
 	}
 	// It goes up at once, and down by the geometric mean, so that one stalled write does not undo all that was learnt.
@@ -70,7 +74,7 @@ func (s *Sizer) Failed(bytes int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// One that was far from the target says nothing about it.
-	if bytes >= s.target/4 {
-		s.target = min(max(s.target/2, minTarget), s.maxSize)
+	if bytes >= s.limited()/4 {
+		s.target = min(max(s.limited()/2, minTarget), s.maxSize)
 	}
 }

@@ -34,6 +34,21 @@ func TestSizerFollowsTheDatabase(t *testing.T) {
 	}
 }
 
+func TestSizerStillShrinksUnderALimit(t *testing.T) {
+	s := NewSizer(time.Second, 512*mib)
+	database{0, 100 * mib}.load(s, 12)
+	s.Limit(2 * mib)
+	assert.EqualValues(t, 2*mib, s.Target())
+	database{0, mib}.load(s, 20)
+	assert.InEpsilon(t, mib, s.Target(), 0.05)
+	database{0, 100 * mib}.load(s, 12)
+	s.Failed(2 * mib)
+	assert.EqualValues(t, mib, s.Target())
+	s.Limit(0)
+	database{0, 100 * mib}.load(s, 12)
+	assert.InEpsilon(t, 100*mib, s.Target(), 0.05)
+}
+
 func TestSizerKeepsItsBounds(t *testing.T) {
 	assert.EqualValues(t, 1000, NewSizer(time.Second, 1000).Target())
 	s := NewSizer(time.Second, 64*mib)
